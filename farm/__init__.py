@@ -1,0 +1,1 @@
+"""How work runs: planning, ledger, store, workers, monitoring and the command line."""

@@ -1,0 +1,39 @@
+"""Where commands print. With --json, standard output holds one JSON document and nothing else."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Users' text with nothing in it that a terminal would obey."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def say(text: str = "") -> None:
+    """Part of a command's answer."""
+    print(plain(text), flush=True)
+
+
+def note(text: str) -> None:
+    """Progress, a warning or an error."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def say_json(document: Any) -> None:
+    print(json.dumps(document, indent=2), flush=True)
+
+
+def say_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    from rich.cells import cell_len
+
+    cells = [list(headings), *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(cell_len(row[column]) for row in cells) for column in range(len(headings))]
+    for row in cells:
+        say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -1,0 +1,1 @@
+"""What the work is: stages, kinds of operator set, and what they know of Ascend."""

@@ -1,0 +1,1 @@
+"""Compiler commands: what they read, and running them again elsewhere."""

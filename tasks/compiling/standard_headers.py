@@ -1,0 +1,15 @@
+"""The headers and libraries that the platform's libc and C++ library versions stand for."""
+
+_NAMES = """
+alloca assert byteswap complex ctype dirent dlfcn elf endian errno execinfo fcntl features fenv float fnmatch getopt
+glob grp iconv inttypes iso646 langinfo libgen limits link locale malloc math memory netdb poll pthread pwd regex
+sched semaphore setjmp signal spawn stdalign stdarg stdatomic stdbool stdc-predef stddef stdint stdio stdlib string
+strings syslog termios tgmath threads time uchar unistd utime wchar wctype
+"""
+STANDARD_HEADERS = frozenset(f"{name}.h" for name in _NAMES.split())
+STANDARD_FOLDERS = ("sys/", "bits/", "gnu/", "linux/", "asm/", "asm-generic/", "arpa/", "net/", "netinet/")
+STANDARD_LIBRARIES = frozenset({"c", "m", "dl", "rt", "pthread", "util", "stdc++", "gcc", "gcc_s", "atomic", "gomp"})
+
+
+def is_standard_header(name: str) -> bool:
+    return name in STANDARD_HEADERS or name.startswith(STANDARD_FOLDERS)

@@ -1,0 +1,1 @@
+"""Toolchains: what a worker builds with, and the platform that identifies it."""
