@@ -58,6 +58,10 @@ def parse_chip(spelling: str) -> Chip:
     return chip
 
 
+def families_of(arch: str) -> list[str]:
+    return [HOST] if arch == HOST else [family for family, its_arch, _ in _FAMILIES if its_arch == arch]
+
+
 def parse_arch(spelling: str) -> str:
     """`host` or `dav-N`. A number that no known chip has is passed on, for bisheng to judge."""
     arch = unicodedata.normalize("NFKC", spelling).strip().lower().replace("_", "-")

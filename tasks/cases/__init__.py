@@ -1,0 +1,1 @@
+"""Verify and profile cases: what a batch file says about them, and how they run on a device."""
