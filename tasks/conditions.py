@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from tasks.files import Files, digest_of, hash_bytes, hash_file
-from tasks.toolchains.model import Toolchain
+from tasks.toolchains.model import Inventory, Toolchain
 
 INPUT = "input:"
 """Followed by the path of a loose input whose content was used. The value is its digest."""
@@ -14,6 +14,8 @@ FILE = "file:"
 """Followed by a portable path on the worker. The value is its `file_state`."""
 PACKAGES = "packages"
 """The value is the digest of the list of packages installed in the toolchain's Python."""
+UNLISTED = "unlisted"
+"""The value lists names, between slashes, that none of the toolchain's shared include folders has."""
 
 ABSENT = "absent"
 
@@ -33,13 +35,15 @@ def on_file(path: str, toolchain: Toolchain) -> dict[str, str]:
     return {FILE + toolchain.portable(path): file_state(path)}
 
 
-def hold(conditions: Mapping[str, str], loose: Files, packages: Collection[str], toolchain: Toolchain | None) -> bool:
+def hold(conditions: Mapping[str, str], loose: Files, inventory: Inventory, toolchain: Toolchain | None) -> bool:
     """Whether all hold. Without a toolchain, as on the submitter, one about a worker's file never does."""
     for name, value in conditions.items():
         if name.startswith(INPUT):
             holds = digest_of(loose.get(name.removeprefix(INPUT), "")) == value
         elif name == PACKAGES:
-            holds = value in packages
+            holds = value == inventory.packages
+        elif name == UNLISTED:
+            holds = inventory.headers.isdisjoint(value.split("/"))
         else:
             holds = toolchain is not None and file_state(toolchain.local(name.removeprefix(FILE))) == value
         if not holds:

@@ -33,6 +33,8 @@ class Step(Model):
     A case names a step of a set as SET/STEP."""
     deliver: dict[str, str] = {}
     """Prefix of an output's path -> prefix of its path under OUT. Outputs that match none are not delivered."""
+    only: tuple[str, ...] = ()
+    """For a step that expands: the entries to expand into, if not all. Not part of the key."""
     chip: str | None = None
     """For a case: the chip family or SoC that it runs on, or `host`."""
     toolchain: str | None = None
@@ -66,6 +68,7 @@ class SetRequest(Model):
     wheel: bool = True
     standalone: bool = False
     """Also build the standalone executables of a set whose main product is a wheel."""
+    reuse_wheel: Path | None = None
     package: str | None = None
     version: str | None = None
     blocks: int | None = None
@@ -80,13 +83,17 @@ class SetRequest(Model):
 
     def choose(self, entries: Collection[str]) -> list[str]:
         """The entries that `only` selects."""
-        chosen = [name for name in entries if not self.only or any(fnmatchcase(name, glob) for glob in self.only)]
+        chosen = [name for name in entries if is_chosen(name, self.only)]
         if self.only and not chosen:
             raise NothingChosen(
                 f"{self.folder}: --only {','.join(self.only)} matches no entry. "
                 + suggest(self.only[0], list(entries), "entries")
             )
         return chosen
+
+
+def is_chosen(entry: str, only: Collection[str]) -> bool:
+    return not only or any(fnmatchcase(entry, glob) for glob in only)
 
 
 class NothingChosen(InputError):

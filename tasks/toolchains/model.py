@@ -47,6 +47,15 @@ class Platform(Model):
         return Platform.model_validate({**self.model_dump(), "bisheng": None, "cann": None})
 
 
+class Inventory(Model):
+    """What else is installed. It is no part of the platform, so it only affects results that depend on it."""
+
+    packages: str
+    """A digest of the list of Python packages."""
+    headers: frozenset[str]
+    """The names in the toolchain's `shared_includes`."""
+
+
 class Toolchain(Model):
     name: str
     python: str
@@ -61,8 +70,10 @@ class Toolchain(Model):
     compilers: tuple[str, ...]
     """The C and C++ compilers that its Python builds extensions with, as named in sysconfig, CC and CXX."""
     system_includes: tuple[str, ...]
+    shared_includes: tuple[str, ...]
+    """The include folders of the system and of Python's prefix, where any package may put a header."""
     system_libraries: tuple[str, ...]
-    packages: str
+    inventory: Inventory
     platform: Platform
     witnesses: dict[str, str]
     """Path -> its status when probed. While these stay the same, so does the rest."""

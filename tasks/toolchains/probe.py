@@ -19,7 +19,7 @@ from tasks.log import first_error, readable
 from tasks.model import UserModel
 from tasks.process import run_tool
 from tasks.toolchains import cann, environment
-from tasks.toolchains.model import Platform, Toolchain
+from tasks.toolchains.model import Inventory, Platform, Toolchain
 from tasks.toolchains.witnesses import witness
 
 HOST_RUNTIME = Path(__file__).resolve().parent.parent / "host"
@@ -96,7 +96,9 @@ def probe(
         env=environment.keyed(env, environ, config.env),
         structural="1" in (environ.get(environment.STRUCTURAL), env.get(environment.STRUCTURAL)),
     )
-    watched = [python, *about["folders"], *hiding, *host_files, *filter(None, [cxx_library, config.activate])]
+    shared = [folder for folder in includes if folder not in covered]
+    shared += [os.path.join(about[prefix], "include") for prefix in ("prefix", "base_prefix")]
+    watched = [python, *shared, *about["folders"], *hiding, *host_files, *filter(None, [cxx_library, config.activate])]
     watched += [file for location in locations.values() for file in _version_files(location)]
     watched += cann.version_files(cann_root, about["cpu"]) if cann_root else []
     watched += [os.path.join(folder, tool) for folder in path for tool in (*_TOOLS, *compilers)]
@@ -109,8 +111,12 @@ def probe(
         covered=tuple(covered),
         compilers=tuple(compilers),
         system_includes=tuple(includes),
+        shared_includes=tuple(shared),
         system_libraries=tuple(libraries),
-        packages=hash_bytes(json.dumps([about["installed"], "ninja" in tools]).encode())[:16],
+        inventory=Inventory(
+            packages=hash_bytes(json.dumps([about["installed"], "ninja" in tools]).encode())[:16],
+            headers=frozenset(header for folder in shared if os.path.isdir(folder) for header in os.listdir(folder)),
+        ),
         platform=platform,
         witnesses={str(item): witness(str(item)) for item in watched},
     )

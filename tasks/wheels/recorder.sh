@@ -1,0 +1,37 @@
+#!/bin/sh
+# Stands in for a compiler while setup.py runs. It is called through a link that has the compiler's name, and
+# starts no Python, which would take four times as long.
+here=${0%/*}/..
+tool=${0##*/}
+
+output= depfile= probe= host= previous=
+for word; do
+    case $previous in
+        -o) output=$word ;;
+        -MF) depfile=$word ;;
+    esac
+    case $word in
+        -E | -M | -MM | -fsyntax-only | -\#\#\# | --version) probe=1 ;;
+        --npu-arch=host) host=1 ;;
+        -o?*) output=${word#-o} ;;
+    esac
+    previous=$word
+done
+# What is built in a temporary folder is a test of the compiler, whose real answer setup.py needs.
+case $output in '' | - | /dev/* | "$TMPDIR"/*) probe=1 ;; esac
+case $PWD/ in "$TMPDIR"/*) probe=1 ;; esac
+
+id=$$
+while [ -e "$here/calls/$id" ]; do id=$id+; done
+{ printf '%s\0' "$tool" "$probe" "$PWD" $# "$@" && env -0; } >"$here/calls/$id"
+echo "$id" >>"$here/order"
+
+if [ -n "$probe" ] || [ -e "$here/compile-for-real" ]; then
+    PATH=${PATH#"${0%/*}":}
+    if [ "$tool" = bisheng ] && { [ -n "$host" ] || [ -e "$here/host-only" ]; }; then
+        exec "$here/host-driver" "$@"
+    fi
+    exec "$here/real/$tool" "$@"
+fi
+printf 'farm placeholder %s\n' "$id" >"$output" || exit 1
+[ -z "$depfile" ] || : >"$depfile"
