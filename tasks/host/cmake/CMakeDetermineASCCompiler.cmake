@@ -1,0 +1,11 @@
+get_filename_component(FARM_HOST_FOLDER "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
+find_program(FARM_HOST_PYTHON NAMES python3 python)
+if(NOT FARM_HOST_PYTHON)
+  message(FATAL_ERROR "The host driver needs Python 3.7 or later. Name one with -DFARM_HOST_PYTHON=PATH.")
+endif()
+find_program(CMAKE_AR NAMES ar)
+find_program(CMAKE_RANLIB NAMES ranlib)
+configure_file(
+  "${CMAKE_CURRENT_LIST_DIR}/CMakeASCCompiler.cmake.in" "${CMAKE_PLATFORM_INFO_DIR}/CMakeASCCompiler.cmake" @ONLY)
+set(CMAKE_ASC_COMPILER "${FARM_HOST_PYTHON}")
+set(CMAKE_ASC_COMPILER_ENV_VAR "ASC")

@@ -1,0 +1,13 @@
+// The host architecture's subset of Ascend C. docs/host.md lists it; anything else is a compile error.
+#pragma once
+
+#include <assert.h>
+
+#include "farm_host/builtins.h"
+#include "farm_host/cast.h"
+#include "farm_host/copy.h"
+#include "farm_host/elementwise.h"
+#include "farm_host/pipe.h"
+#include "farm_host/reduce.h"
+#include "farm_host/select.h"
+#include "farm_host/system.h"
