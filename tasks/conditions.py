@@ -12,6 +12,8 @@ INPUT = "input:"
 """Followed by the path of a loose input whose content was used. The value is its digest."""
 FILE = "file:"
 """Followed by a portable path on the worker. The value is its `file_state`."""
+VARIABLE = "env:"
+"""Followed by a variable of the toolchain that says where to search. The value is its portable value."""
 PACKAGES = "packages"
 """The value is the digest of the list of packages installed in the toolchain's Python."""
 UNLISTED = "unlisted"
@@ -35,11 +37,17 @@ def on_file(path: str, toolchain: Toolchain) -> dict[str, str]:
     return {FILE + toolchain.portable(path): file_state(path)}
 
 
+def on_variable(name: str, toolchain: Toolchain) -> dict[str, str]:
+    return {VARIABLE + name: toolchain.portable(toolchain.env.get(name, ""))}
+
+
 def hold(conditions: Mapping[str, str], loose: Files, inventory: Inventory, toolchain: Toolchain | None) -> bool:
     """Whether all hold. Without a toolchain, as on the submitter, one about a worker's file never does."""
     for name, value in conditions.items():
         if name.startswith(INPUT):
             holds = digest_of(loose.get(name.removeprefix(INPUT), "")) == value
+        elif name.startswith(VARIABLE):
+            holds = toolchain is not None and on_variable(name.removeprefix(VARIABLE), toolchain) == {name: value}
         elif name == PACKAGES:
             holds = value == inventory.packages
         elif name == UNLISTED:
