@@ -1,0 +1,1 @@
+"""Executables that need neither Python nor torch, built with CMake."""

@@ -1,0 +1,75 @@
+"""Reads CMake code without running it, and writes values into it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_TOKEN = re.compile(
+    r"""(?P<comment> \#\[(?P<a>=*)\[.*?\](?P=a)\] | \#[^\n]* )
+      | \[(?P<b>=*)\[ (?P<bracket>.*?) \](?P=b)\]
+      | " (?P<quoted>(?:[^"\\]|\\.)*) "
+      | (?P<mark>[()])
+      | (?P<bare>(?:[^\s()\#"\\]|\\.)+)""",
+    re.DOTALL | re.VERBOSE,
+)
+_ARCH_FLAG = re.compile(r"--npu-arch=([\w.-]+)(?![\w.$-])")
+_OPENING = ("if", "function", "macro")
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    """In lower case."""
+    args: tuple[str, ...]
+    """Without their quotes, but with their escapes."""
+
+
+def calls(text: str) -> Iterator[Call]:
+    name, depth = "", 0
+    args: list[str] = []
+    for token in _TOKEN.finditer(text):
+        word = next((token[kind] for kind in ("bracket", "quoted", "bare") if token[kind] is not None), None)
+        if token["mark"] == "(":
+            depth += 1
+        elif token["mark"] and depth:
+            depth -= 1
+            if not depth:
+                yield Call(name, tuple(args))
+                args = []
+        elif word is not None and depth:
+            args.append(word)
+        elif word is not None:
+            name = word.lower()
+
+
+def finds_asc(text: str) -> bool:
+    return any(call.name == "find_package" and call.args[:1] == ("ASC",) for call in calls(text))
+
+
+def baked_arches(text: str) -> set[str]:
+    """The arches that this code compiles for whatever it is asked. A default that -D overrides is not one."""
+    found: set[str] = set()
+    depth = 0
+    for call in calls(text):
+        depth += (call.name in _OPENING) - (call.name.startswith("end") and call.name[3:] in _OPENING)
+        if depth or call.name == "message" or ("CACHE" in call.args and "FORCE" not in call.args):
+            continue
+        found.update(arch for arg in call.args for arch in arch_flags(arg))
+        if call.name == "set" and call.args[:1] == ("CMAKE_ASC_ARCHITECTURES",):
+            found.update(arch for arch in call.args[1:2] if re.fullmatch(r"[\w.-]+", arch))
+    return found
+
+
+def arch_flags(text: str) -> list[str]:
+    return _ARCH_FLAG.findall(text)
+
+
+def escape(value: str) -> str:
+    """`value` as it must be written between double quotes to stay text."""
+    return re.sub(r'[\\"$;]', lambda match: "\\" + match[0], value)
+
+
+def unescape(argument: str) -> str:
+    return re.sub(r"\\(.)", r"\1", argument)
