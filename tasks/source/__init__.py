@@ -1,0 +1,1 @@
+"""The SK source chain (analysis, scaffold, validation, source version) and the baseline build."""
