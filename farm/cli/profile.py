@@ -1,0 +1,128 @@
+"""`farm profile`: read and compare what the profiler wrote. Needs no farm and no NPU."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farm.cli.console import note, say, say_json, say_table
+from tasks.chips import split_list
+from tasks.errors import InputError
+from tasks.profiles.compare import compare as compare_measurements
+from tasks.profiles.compare import read_measurement
+from tasks.profiles.fusion import judge
+from tasks.profiles.model import Kernel
+from tasks.profiles.read import read_profile
+from tasks.profiles.runs import find_runs
+
+app = typer.Typer(
+    name="profile",
+    help="Read and compare profiles.",
+    epilog="Example: farm profile read ./profiling",
+    no_args_is_help=True,
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, with every kernel.")]
+Top = Annotated[int, typer.Option(min=1, help="How many kernels the table shows.")]
+
+_TIME = {"npu": "", "cpu": " of CPU time, which says nothing of an NPU", "mixed": " of CPU and NPU time together"}
+
+
+@app.command(
+    epilog="Example: farm profile read ./profiling --expect-fused autofuse_reduce_ --expect-absent Abs,ReduceSum"
+)
+def read(
+    path: Annotated[Path, typer.Argument(help="An op_summary, kernel_details or OpBasicInfo file, or a folder.")],
+    expect_fused: Annotated[
+        str | None, typer.Option(metavar="PREFIX", help="Fail unless a kernel's name starts with this.")
+    ] = None,
+    expect_absent: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Fail if one of these operator types ran on its own.")
+    ] = None,
+    top: Top = 20,
+    as_json: Json = False,
+) -> None:
+    """Sum a profile by kernel, and judge whether operators were fused."""
+    absent = split_list(expect_absent or [])
+    if (expect_fused is not None and not expect_fused.strip()) or (expect_absent and not absent):
+        raise InputError("--expect-fused or --expect-absent is empty, so it would check nothing. Give it a value.")
+    profile = read_profile(path)
+    runs = find_runs(path)
+    notes = [*profile.notes, *([f"this is the sum of {len(runs)} runs"] if len(runs) > 1 else [])]
+    fusion = judge(profile.kernels, expect_fused and expect_fused.strip(), absent)
+    if as_json:
+        recorded = {key: {getattr(record, key) for _, record in runs} for key in ("soc", "driver", "cann")}
+        say_json(
+            {
+                "schema": 1,
+                **{key: values.pop() if len(values) == 1 else None for key, values in recorded.items()},
+                **profile.model_dump(),
+                "notes": notes,
+                "fusion": fusion.model_dump() if fusion else None,
+            }
+        )
+    else:
+        headings = ("kernel", "type", "count", "total us", "median us", "p95 us", "busiest pipe")
+        say_table(headings, [_row(kernel) for kernel in profile.kernels[:top]])
+        kernels = f"{len(profile.kernels)} kernels" if len(profile.kernels) > 1 else "1 kernel"
+        say(f"{profile.launches} launches of {kernels}, {profile.total_us:.3f} us{_TIME[profile.clock]}")
+        for text in notes:
+            note(f"note: {text}")
+        if fusion:
+            say(f"fusion {fusion.status}: {fusion.reason}")
+    if fusion and fusion.status == "failed":
+        raise typer.Exit(1)
+
+
+@app.command(epilog="Example: farm profile compare out/cases/sum/910b/off out/cases/sum/910b/on --max-regression 5")
+def compare(
+    baseline: Annotated[Path, typer.Argument(help="The profile to compare with: fusion off, or the last release.")],
+    candidate: Annotated[Path, typer.Argument(help="The profile to judge.")],
+    max_regression: Annotated[
+        float | None, typer.Option(min=0, metavar="PERCENT", help="Fail if the candidate takes this much longer.")
+    ] = None,
+    allow_different_soc: Annotated[
+        bool, typer.Option("--allow-different-soc", help="Compare runs of different SoCs, or of CPU and NPU.")
+    ] = False,
+    top: Top = 20,
+    as_json: Json = False,
+) -> None:
+    """Set two profiles side by side: launches, time, and the speed-up with its spread."""
+    if max_regression is not None and not math.isfinite(max_regression):
+        raise InputError("--max-regression is not a number of percent. Give one, as in --max-regression 5.")
+    result = compare_measurements(
+        read_measurement(baseline), read_measurement(candidate), max_regression, across_socs=allow_different_soc
+    )
+    if as_json:
+        say_json({"schema": 1, **result.model_dump()})
+    else:
+        sides = (result.baseline, result.candidate)
+        fields = ("soc", "driver", "cann", "clock", "repeats", "launches", "total_us")
+        say_table(("", "baseline", "candidate"), [(key, *(getattr(side, key) for side in sides)) for key in fields])
+        say()
+        say_table(
+            ("kernel", "baseline count", "baseline us", "candidate count", "candidate us"),
+            [
+                (each.name, each.baseline_count, _us(each.baseline_us), each.candidate_count, _us(each.candidate_us))
+                for each in result.kernels[:top]
+            ],
+        )
+        for text in result.notes:
+            note(f"note: {text}")
+        say(result.sentence())
+    if result.status == "failed":
+        raise typer.Exit(1)
+
+
+def _row(kernel: Kernel) -> tuple[object, ...]:
+    pipe = max(kernel.pipes, key=kernel.pipes.__getitem__, default=None)
+    busiest = f"{pipe} {kernel.pipes[pipe]:.0%}" if pipe and kernel.pipes[pipe] else None
+    times = map(_us, (kernel.total_us, kernel.median_us, kernel.p95_us))
+    return kernel.name, kernel.type, kernel.count, *times, busiest
+
+
+def _us(time: float | None) -> str | None:
+    return None if time is None else f"{time:.3f}"

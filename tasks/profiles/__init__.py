@@ -1,0 +1,1 @@
+"""Reading what the profiler wrote: kernel times, fusion verdicts and comparisons."""
