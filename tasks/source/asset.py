@@ -54,6 +54,10 @@ class Asset:
         found = ((match, file) for file, code in self.code.items() for match in _ENTRY.finditer(code))
         return list(dict.fromkeys((match[2], file) for match, file in found if match[1] in qualifiers))
 
+    def defines(self, file: str, kernel: str) -> bool:
+        """Whether the file has the kernel's body, and not just its declaration."""
+        return bool(re.search(rf"\bvoid\s+{re.escape(kernel)}\s*\([^;{{]*\{{", self.code[file]))
+
     @cached_property
     def markers(self) -> dict[str, bool]:
         return {marker: self.code_has(*words) for marker, words in _MARKERS.items()}

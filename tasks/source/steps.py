@@ -16,9 +16,8 @@ CMAKE_SECONDS = 120.0
 def source_plan(scaffold: Scaffold, project: Path, env: Mapping[str, str], sources: Sources) -> SetPlan:
     """A source version has the key of its scaffold, since the two differ only in their README."""
     # File by file, because a snapshot of the folder would leave out a source under a folder named build.
-    names = ["CMakeLists.txt", *(f"src/{name}" for name in scaffold.copies)]
-    names += [path.relative_to(project).as_posix() for path in (project / "src").rglob("*") if path.is_file()]
-    tree = {name: sources.add((project / name).read_bytes()) for name in set(names)}
+    paths = [project / "CMakeLists.txt", *(path for path in (project / "src").rglob("*") if path.is_file())]
+    tree = {path.relative_to(project).as_posix(): sources.add(path.read_bytes()) for path in paths}
     dependencies = scaffold.analysis.dependencies
     contract = dependencies.ascend_compile_contract
     includes = [
@@ -38,5 +37,5 @@ def source_plan(scaffold: Scaffold, project: Path, env: Mapping[str, str], sourc
         deliver={f"{OBJECTS}/": f"{OBJECTS}/", TRANSCRIPT: TRANSCRIPT},
         timeout=CMAKE_SECONDS,
     )
-    tools: frozenset[Tool] = frozenset({"cmake"})
+    tools: frozenset[Tool] = frozenset({"cmake", "bisheng"} if contract else {"cmake", "cxx"})
     return SetPlan([step], tools)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import os
 import re
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tasks.compiling.command import Command
 from tasks.errors import ToolTimeout
 from tasks.log import readable
 from tasks.model import Model
 from tasks.process import Finished
+from tasks.standalone.codemodel import CMakeTarget, ask_for_codemodel, read_targets
 from tasks.standalone.layout import WORKSPACE
 from tasks.workspace import Workspace, require_success
 
@@ -39,9 +36,28 @@ class Transcript(Model):
     configure: Said | None = None
     build: Said | None = None
 
+    def at(self, source: Path, build: Path) -> Transcript:
+        """As if the project had been built in those folders."""
+
+        def placed(said: Said | None) -> Said | None:
+            text = said.output.replace(SOURCE_MARK, str(source)).replace(BUILD_MARK, str(build)) if said else ""
+            return Said(status=said.status, output=text) if said else None
+
+        return Transcript(configure=placed(self.configure), build=placed(self.build))
+
 
 class CMakeBuild:
-    def __init__(self, workspace: Workspace, project: str, env: Mapping[str, str], transcript_path: str) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        project: str,
+        env: Mapping[str, str],
+        transcript_path: str,
+        target: str | None = None,
+    ) -> None:
+        self.target = target
+        self.targets: list[CMakeTarget] = []
+        """Once configured: those that the build makes."""
         self.workspace = workspace
         self.source = workspace.inputs / project
         self.folder = workspace.root / "build"
@@ -51,36 +67,17 @@ class CMakeBuild:
         self._transcript_path = workspace.outputs / transcript_path
 
     def configure(self, arguments: Sequence[str], timeout: float | None = None) -> None:
-        query = self.folder / ".cmake/api/v1/query"
-        query.mkdir(parents=True)
-        (query / "codemodel-v2").touch()
+        ask_for_codemodel(self.folder)
         argv = ["cmake", "-S", str(self.source), "-B", str(self.folder), "--no-warn-unused-cli", *arguments]
         argv += [f"-DCMAKE_PROJECT_INCLUDE={_HOOK}", f"-DFARM_WORKSPACE={self.workspace.root}"]
-        argv += ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
         if self._can_trace():
             argv += ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={self.trace}"]
         self._call("configure", argv, timeout)
+        self.targets = read_targets(self.source, self.folder, self.workspace.inputs, self.target)
 
-    def build(self, target: str | None = None) -> None:
-        self._call("build", ["cmake", "--build", str(self.folder), *(["--target", target] if target else [])], None)
-
-    def compiles(self, *, built_only: bool = False) -> Iterator[Command]:
-        listing = self.folder / "compile_commands.json"
-        for item in json.loads(os.fsdecode(listing.read_bytes())) if listing.is_file() else ():
-            command = self._command(item["command"], item["directory"])
-            output = command.args[command.args.index("-o") + 1] if "-o" in command.args[:-1] else ""
-            if not built_only or Path(item["directory"], output).exists():
-                yield command
-
-    def links(self) -> Iterator[Command]:
-        for script in sorted(self.folder.rglob("CMakeFiles/*.dir/link.txt")):
-            for line in os.fsdecode(script.read_bytes()).splitlines():
-                if line.strip():
-                    yield self._command(line, script.parents[2])
-
-    def _command(self, line: str, folder: Path | str) -> Command:
-        tool, *args = shlex.split(line)
-        return Command(tool=tool, args=tuple(args), cwd=os.path.relpath(folder, self.workspace.inputs))
+    def build(self) -> None:
+        only = ["--target", self.target] if self.target else []
+        self._call("build", ["cmake", "--build", str(self.folder), *only], None)
 
     def _can_trace(self) -> bool:
         version = re.search(r"(\d+)\.(\d+)", self.workspace.toolchain.platform.cmake or "")

@@ -93,7 +93,7 @@ def plan(request: SetRequest, sources: Sources) -> SetPlan:
     manifest, tree = read_project(request.folder, sources)
     root = request.folder / TREE
     baked = baked_arches(decode(sources.read(tree["CMakeLists.txt"])))
-    if not baked and not request.arches and manifest.npu_arch:
+    if not baked and manifest.npu_arch:
         baked = {manifest.npu_arch.strip()}
     arches = settle_arches(request, baked, root / "CMakeLists.txt", "generate the project again with that --npu-arch")
     entries = {target: manifest.entries_of(target) or [target] for target in manifest.sources}
@@ -106,14 +106,18 @@ def plan(request: SetRequest, sources: Sources) -> SetPlan:
     built = [name for name in targets if chosen.intersection(entries[name])]
     everything = request.model_copy(update={"arches": arches, "only": ()})
     steps = target_steps(everything, tree, sources, targets, root=root, build_config=manifest.operator_build_config)
-    facts = {
+    facts = facts_of(manifest, root, arches[0], built)
+    return SetPlan([step for step in steps if step.spec["target"] in built], tools_for(arches), arches, facts=facts)
+
+
+def facts_of(manifest: CompareManifest, root: Path, arch: str, targets: Collection[str]) -> dict[str, Any]:
+    return {
         "root": str(root),
-        "arch": arches[0],
-        "targets": built,
-        "entries": {entry: target for entry, target in manifest.targets.items() if target in built},
+        "arch": arch,
+        "targets": list(targets),
+        "entries": {entry: target for entry, target in manifest.targets.items() if target in targets},
         "config": manifest.operator_build_config,
     }
-    return SetPlan([step for step in steps if step.spec["target"] in built], tools_for(arches), arches, facts=facts)
 
 
 def build_manifest(facts: Mapping[str, Any], tasks: Collection[Ended], build_dir: Path, log: Path) -> dict[str, Any]:
@@ -155,7 +159,7 @@ def manifests(name: str, facts: dict[str, Any], tasks: list[Ended], out: Path) -
 def _worst(tasks: Collection[Ended], phase: str) -> int:
     """The first exit status that is not 0. A call that timed out or never ran counts as 1."""
     statuses = (task.details.get(phase) for task in tasks)
-    return next((status or 1 for status in statuses if status != 0), 0)
+    return next((status or 1 for status in statuses if status != 0), 0 if tasks else 1)
 
 
 KIND = Kind(plan, manifests)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -13,8 +12,9 @@ from tasks.errors import StageFailed
 from tasks.standalone.cmake_run import CMakeBuild
 
 
-def keep_products(build: CMakeBuild, target: str | None, folder: Path) -> None:
-    made = [(name, sort, path) for name, sort, path in _artifacts(build) if path.is_file()]
+def keep_products(build: CMakeBuild, folder: Path) -> None:
+    target = build.target
+    made = [(one.name, one.sort, one.artifact) for one in build.targets if one.artifact and one.artifact.is_file()]
     programs = [path for name, sort, path in made if sort == "EXECUTABLE" and target in (None, name)]
     if target and not programs and (build.folder / target).is_file():
         programs = [build.folder / target]
@@ -42,17 +42,10 @@ def keep_products(build: CMakeBuild, target: str | None, folder: Path) -> None:
     build.workspace.details["executables"] = sorted(program.name for program in programs)
 
 
-def _artifacts(build: CMakeBuild) -> Iterator[tuple[str, str, Path]]:
-    for reply in sorted(build.folder.glob(".cmake/api/v1/reply/target-*.json")):
-        about = json.loads(os.fsdecode(reply.read_bytes()))
-        for artifact in about.get("artifacts", [])[:1]:
-            yield about["name"], about["type"], build.folder / artifact["path"]
-
-
 def _linked_inputs(build: CMakeBuild) -> Iterator[Path]:
     """The shared libraries among the inputs that a link names."""
     inputs = build.workspace.inputs
-    for command in build.links():
+    for command in (link for target in build.targets for link in target.links):
         arguments = parse(command.args, {}, lambda name: None)
         named = [
             f"{at}/{name}" for _, names in arguments.library_files() for at in arguments.library_dirs for name in names

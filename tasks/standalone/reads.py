@@ -16,6 +16,7 @@ from tasks.compiling.outside import check_depfile, note_outside
 from tasks.files import hash_file
 from tasks.standalone.cmake_run import CMakeBuild
 from tasks.standalone.cmake_text import Call
+from tasks.wheels.steps import COMPILE_INPUTS
 from tasks.workspace import Workspace
 
 # Commands that hand a file's name to the compiler at most, and never read it themselves.
@@ -25,6 +26,7 @@ _DECLARES = re.compile(
     r"|add_(executable|library|dependencies|definitions|(compile|link)_\w+)|(include|link)_(directories|libraries)"
     r"|target_(sources|include_directories|(compile|link)_\w+)|set_(target|source_files)_properties"
 )
+_UNITS = (".asc", ".cce", ".c", ".cc", ".cpp", ".cxx")
 _RUNS = ("add_custom_command", "add_custom_target")
 _KEYWORD = re.compile(
     r"COMMAND(_EXPAND_LISTS)?|OUTPUT|(MAIN_|IMPLICIT_)?DEPEND(S|ENCY)|BYPRODUCTS|COMMENT|VERBATIM|WORKING_DIRECTORY"
@@ -42,8 +44,8 @@ def note_reads(build: CMakeBuild, loose: Collection[str]) -> None:
     _note_packages(scripts, workspace)
     for call in calls:
         _note_call(call, workspace)
-    compiles = [*build.compiles(built_only=True), *_custom_commands(calls, build)]
-    commands = [*compiles, *build.links()]
+    compiles = [*(command for target in build.targets for command in target.compiles), *_custom_commands(calls, build)]
+    commands = [*compiles, *(command for target in build.targets for command in target.links)]
     _note_programs({command.tool for command in compiles}, workspace)
     note_outside(commands, workspace)
     depfiles = [path for path in build.folder.rglob("*.o.d") if path.is_file()]
@@ -137,6 +139,11 @@ def _compiled(commands: list[Command], depfiles: list[Path], inputs: Path) -> se
     for command in commands:
         args = tuple(word.replace(f"{inputs}/", "./") for word in command.args if "prefix-map" not in word)
         used.update(finder.inputs_of(Command(tool=command.tool, args=args)))
+    # A header that no source of any target names may be one that the toolchain's own headers include.
+    search = [f"-I{folder}" for folder in sorted({os.path.dirname(name) for name in names})]
+    units = [name for name in names if name.endswith(_UNITS)]
+    claimed = finder.inputs_of(Command(tool="", args=(*search, *units)))
+    used.update(name for name in names if name.endswith(COMPILE_INPUTS) and name not in claimed)
     for depfile in depfiles:
         for word in re.findall(r"(?:\\.|[^\s\\])+", os.fsdecode(depfile.read_bytes())):
             used.add(_relative(re.sub(r"\\(.)", r"\1", word).replace("$$", "$"), inputs))

@@ -8,12 +8,16 @@ from tasks.chips import HOST
 from tasks.errors import StageFailed
 from tasks.model import Model
 from tasks.stage import Stage
+from tasks.standalone.cmake_text import arch_flags
 
 if TYPE_CHECKING:
     from tasks.workspace import Workspace
 
 EXECUTABLES = "bin"
 TRANSCRIPTS = "transcripts"
+
+OWN_ARCH = "default"
+"""In place of an arch: whichever the project and its compiler choose. Only `farm sk` asks for this."""
 
 CONFIGURE_SECONDS = 300.0
 
@@ -39,17 +43,19 @@ def run(spec: StandaloneSpec, workspace: Workspace) -> None:
     from tasks.standalone.reads import note_reads
     from tasks.workspace import DEFAULT_TIMEOUT
 
-    build = CMakeBuild(workspace, spec.project, spec.env, spec.transcript)
+    build = CMakeBuild(workspace, spec.project, spec.env, spec.transcript, spec.target)
     patient = workspace.timeout > DEFAULT_TIMEOUT
     build.configure(_arguments(spec, workspace), None if patient else min(workspace.timeout, CONFIGURE_SECONDS))
-    if others := {command.arch for command in build.compiles()} - {None, spec.arch}:
+    words = (word for target in build.targets for command in target.compiles for word in command.args)
+    others = {arch for word in words for arch in arch_flags(word)} - {spec.arch}
+    if others and spec.arch != OWN_ARCH:
         raise StageFailed(
-            f"{spec.arch} was asked for, but the project compiles for {', '.join(sorted(map(str, others)))}. "
+            f"{spec.arch} was asked for, but the project compiles for {', '.join(sorted(others))}. "
             "Ask for that, or have the project take its arch from CMAKE_ASC_ARCHITECTURES.",
             "mismatch",
         )
-    build.build(spec.target)
-    keep_products(build, spec.target, workspace.outputs / EXECUTABLES)
+    build.build()
+    keep_products(build, workspace.outputs / EXECUTABLES)
     note_reads(build, spec.loose)
 
 
@@ -62,7 +68,7 @@ def _arguments(spec: StandaloneSpec, workspace: Workspace) -> list[str]:
         "-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON",
         "-DCMAKE_INSTALL_RPATH=$ORIGIN/lib;$ORIGIN",
         f"-DCMAKE_INSTALL_RPATH_USE_LINK_PATH={'ON' if alone else 'OFF'}",
-        *([] if spec.baked else [f"-DCMAKE_ASC_ARCHITECTURES={spec.arch}"]),
+        *([] if spec.baked or spec.arch == OWN_ARCH else [f"-DCMAKE_ASC_ARCHITECTURES={spec.arch}"]),
     ]
     if spec.arch == HOST:
         from tasks import host

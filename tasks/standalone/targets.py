@@ -14,7 +14,7 @@ from tasks.compiling.inputs import InputFinder
 from tasks.files import Files
 from tasks.plan import SetRequest, Sources, Step, Tool
 from tasks.standalone.cmake_text import baked_arches
-from tasks.standalone.layout import lay_out_project, remapped
+from tasks.standalone.layout import is_cmake_code, lay_out_project, remapped
 from tasks.standalone.stage import EXECUTABLES, StandaloneSpec
 from tasks.userfile import decode
 from tasks.wheels.layout import Layout
@@ -44,9 +44,7 @@ def target_steps(
     chosen = request.choose([target.entry for target in targets.values()])
     layout = lay_out_project(project, root or request.folder, request.outside, build_config or {}, sources)
     reached = _closures(layout, sources, targets)
-    # Any other file stays in every key: a header that no source names may be one that the toolchain's headers do.
-    separable = {path for files in reached.values() for path in files}
-    separable |= {path for path in layout.files if path.endswith((".asc", ".md"))}
+    separable = {path for path in layout.files if path.startswith(f"{layout.project}/") and not is_cmake_code(path)}
     steps = []
     for name, target in targets.items():
         if target.entry in chosen:
