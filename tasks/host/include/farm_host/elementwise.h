@@ -85,7 +85,6 @@ FARM_SCALAR(Divs, FARM_FLOATING, x / y)
 FARM_SCALAR(Maxs, FARM_ANY, farm_host::larger(x, y))
 FARM_SCALAR(Mins, FARM_ANY, farm_host::smaller(x, y))
 FARM_SCALAR(LeakyRelu, FARM_FLOATING, x < 0 ? x * y : x)
-FARM_SCALAR(Axpy, FARM_FLOATING, x * y + old)
 FARM_SCALAR(ShiftLeft, FARM_INTEGER, static_cast<uint64_t>(x) << (y & 63))
 FARM_SCALAR(ShiftRight, FARM_INTEGER, x >> (y & 63))
 
@@ -101,6 +100,12 @@ FARM_MATH(Floor, __builtin_floorf(x))
 FARM_MATH(Ceil, __builtin_ceilf(x))
 FARM_MATH(Round, __builtin_rintf(x))
 FARM_MATH(Sign, static_cast<float>((x > 0) - (x < 0)))
+
+template <class T, class U>
+void Axpy(FARM_TENSOR dst, const LocalTensor<U>& src, farm_host::Same<U> scalar, int32_t count)
+{
+    FARM_FLOATING farm_host::map("Axpy", count, FARM_FORMULA(x * scalar + old, float x), dst, dst, src);
+}
 
 FARM_TEMPLATE void Duplicate(FARM_TENSOR dst, farm_host::Same<T> value, int32_t count)
 {

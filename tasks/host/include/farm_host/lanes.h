@@ -62,6 +62,8 @@ struct Strided {
     const AscendC::LocalTensor<T>& tensor;
     size_t block_stride, repeat_stride;
 
+    Strided(const AscendC::LocalTensor<T>& given, size_t block, size_t repeat) : tensor(given), block_stride(block), repeat_stride(repeat) {}
+
     T& at(const char* operation, size_t repeat, size_t lane) const
     {
         size_t byte = lane * sizeof(T);
@@ -69,8 +71,6 @@ struct Strided {
         return *tensor.span.template operand<T>(operation, 1, block * DATA_BLOCK + byte % DATA_BLOCK);
     }
 };
-
-template <class T> Strided(const AscendC::LocalTensor<T>&, size_t, size_t) -> Strided<T>;
 
 template <class Compute, class T, class... S>
 void map_pointers(int64_t count, Compute compute, T* dst, const S*... sources)
