@@ -43,7 +43,7 @@ class OperatorSpec(UserModel):
 
 
 class Spec(UserModel):
-    format: Literal[1] = Field(default=1, alias="schema")
+    format: Literal[1, "1"] = Field(default=1, alias="schema")
     namespace: str
     package: str | None = None
     version: str = "0.1.0"
