@@ -27,6 +27,9 @@ _A3 = "910_93"
 # Program, query and chips -> its output (empty if it failed) and when it was asked. Health is polled, and details
 # change only when the chips do.
 _details: dict[tuple[object, ...], tuple[str, float]] = {}
+# By program, what was last known: when a chip drops out and queries start to fail, the others keep their ID and SoC.
+_known_ids: dict[str, dict[Address, int]] = {}
+_known_a3: dict[str, Chip] = {}
 
 
 def discover(env: Mapping[str, str], named: Sequence[str] = ()) -> Discovery:
@@ -116,11 +119,14 @@ def _listed(program: str, env: Mapping[str, str]) -> tuple[list[Device], str | N
 
 def _logical_ids(program: str, env: Mapping[str, str], info: Info) -> dict[Address, int]:
     addresses = sorted(row.address for row in info.chips)
-    mapped = parse_map(_detail(program, ["info", "-m"], env, info))
-    if len({mapped[address] for address in addresses if address in mapped}) == len(addresses):
-        return mapped
-    # The driver numbers the chips that a host or container can see from 0, in order.
-    return {address: position for position, address in enumerate(addresses)}
+    candidates = (
+        parse_map(_detail(program, ["info", "-m"], env, info)),
+        _known_ids.get(program, {}),
+        # The driver numbers the chips that a host or container can see from 0, in order.
+        {address: position for position, address in enumerate(addresses)},
+    )
+    _known_ids[program] = next(ids for ids in candidates if len({*map(ids.get, addresses)} - {None}) == len(addresses))
+    return _known_ids[program]
 
 
 def _identify(program: str, env: Mapping[str, str], info: Info, name: str) -> Chip | None:
@@ -129,12 +135,14 @@ def _identify(program: str, env: Mapping[str, str], info: Info, name: str) -> Ch
         return None
     if chip.name != "910" or not info.has_phy_id:
         return chip
+    if program in _known_a3:
+        return _known_a3[program]
     # The board query is the one that is known to hang on a chip in Alarm.
     row = next((row for row in info.chips if row.name == name and _healthy(row)), None)
     query = ["info", "-t", "board", "-i", str(row.npu_id), "-c", str(row.chip_id)] if row else None
     model = parse_fields(_detail(program, query, env, info)).get("npu name", "") if query else ""
     exact = find_chip(f"910_{model}")
-    return exact if exact and exact.family == _A3 else find_chip(_A3)
+    return _known_a3.setdefault(program, exact) if exact and exact.family == _A3 else find_chip(_A3)
 
 
 def _detail(program: str, arguments: Sequence[str], env: Mapping[str, str], info: Info) -> str:

@@ -36,7 +36,7 @@ class Info:
 
 def parse_info(text: str) -> Info:
     """From `npu-smi info`. A chip takes two rows, and one that is cut short is left out."""
-    rows = [_cells(line) for line in text.splitlines() if line.lstrip().startswith("|")]
+    rows = [_cells(line) for line in text.splitlines() if re.fullmatch(r"\s*\|.*\|\s*", line)]
     chips_at = next((at for at, row in enumerate(rows) if _column(row, "health") is not None), len(rows))
     processes_at = next((at for at, row in enumerate(rows) if _column(row, "process id") is not None), len(rows))
     table = rows[chips_at:processes_at]

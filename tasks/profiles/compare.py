@@ -115,8 +115,9 @@ def compare(
         before, after = getattr(old, field), getattr(new, field)
         if before and after and before != after:
             notes.append(f"the {name} differs: {before} against {after}")
-    if len(baseline.typical.files) != len(candidate.typical.files):
-        notes.append(f"the sides sum {len(baseline.typical.files)} and {len(candidate.typical.files)} files")
+    folders = [len({Path(file).parent for file in side.typical.files}) for side in (baseline, candidate)]
+    if folders[0] != folders[1]:
+        notes.append(f"the baseline sums {folders[0]} profile folders and the candidate {folders[1]}")
 
     regression = round((new.total_us / old.total_us - 1) * 100, 6)
     spread = None

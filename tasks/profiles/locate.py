@@ -89,8 +89,8 @@ def _last_export(pieces: list[_Piece]) -> list[_Piece]:
 
 def _piece(path: Path) -> _Piece:
     stem = re.sub(r"( ?\(\d+\)| - (copy|副本)| copy)+$", "", path.stem.lower())
-    tag, stamp = re.search(r"_slice_(\d+)", stem), re.search(r"_(\d{12,})$", stem)
-    series = re.sub(r"_slice_\d+|_\d{12,}$", "", stem)
+    tag, stamp = re.search(r"_slice_(\d+)", stem), re.search(r"_(\d{8,})$", stem)
+    series = re.sub(r"_slice_\d+|_\d{8,}$", "", stem)
     return _Piece(path, series, int(tag[1]) if tag else None, stamp[1] if stamp else "")
 
 
