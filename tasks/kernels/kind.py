@@ -20,7 +20,6 @@ from tasks.kernels.render import Package, Projects, target_name
 from tasks.plan import Kind, SetPlan, SetRequest, Sources
 from tasks.wheels import adapted
 from tasks.wheels.sk_manifest import DEFAULT_PACKAGE, identifier
-from tasks.wheels.steps import compilers_for
 
 DEFAULT_VERSION = "0.1.0"
 
@@ -55,14 +54,14 @@ def plan(request: SetRequest, sources: Sources) -> SetPlan:
 def _with_standalone(
     result: SetPlan, request: SetRequest, projects: Projects, entries: list[Entry], sources: Sources
 ) -> SetPlan:
-    from tasks.standalone.targets import Target, target_steps
+    from tasks.standalone.targets import Target, target_steps, tools_for
 
     project = projects.standalone()
     targets = {target_name(entry): Target(entry.name, (f"{target_name(entry)}.asc",)) for entry in entries}
     return replace(
         result,
         steps=[*result.steps, *target_steps(request, project, sources, targets)],
-        tools=result.tools | compilers_for(request.arches) | {"cmake"},
+        tools=result.tools | tools_for(request.arches),
         deliver=result.deliver | under(f"standalone-projects/{request.name}", project),
     )
 
