@@ -16,7 +16,7 @@ _INTEGER = re.compile(
     r"(std::)?(u?int(8|16|32|64|ptr)_t|s?size_t|ptrdiff_t)|((unsigned|signed|int|char|short|long) ?)+"
 )
 _FLOATS = ("float", "double", "half", "bfloat16_t", "float16_t", "float32_t")
-_MEMBER = re.compile(r"(?P<type>[\w:\s]+?)\s+(?P<name>\w+)\s*(\[[^\]]+\]\s*)*(=.*|\{.*\})?", re.DOTALL)
+_MEMBER = re.compile(r"(?:[\w\s]|::)+?\s+(?P<name>\w+)\s*(\[[^\]]+\]\s*)*(=.*|\{.*\})?", re.DOTALL)
 _MORE_MEMBERS = re.compile(r"(?P<name>\w+)\s*(\[[^\]]+\]\s*)*(=.*|\{.*\})?", re.DOTALL)
 
 

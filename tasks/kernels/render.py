@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -44,8 +45,18 @@ def target_name(entry: Entry) -> str:
     return f"run_{entry.name}"
 
 
-def _cmake_quote(text: str) -> str:
-    return '"' + "".join("\\" + mark if mark in '\\"$;' else mark for mark in text) + '"'
+def _cmake_flags(flags: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Quoted arguments for the compiler and for the linker. CMake runs neither in the project's folder."""
+    compiling: list[str] = []
+    linking: list[str] = []
+    words = iter(flags)
+    for word in words:
+        # Joined to its path, or CMake would drop the second of two such flags as a repeat.
+        flag = word + next(words, "") if word in ("-include", "-isystem", "-iquote") else word
+        quoted = re.sub(r'([\\"$;])', r"\\\1", flag)
+        quoted = re.sub(rf"^(-[IL]|-i[a-z]+?)?(?={KERNELS})", r"\1${CMAKE_CURRENT_SOURCE_DIR}/", quoted)
+        (linking if re.match(r"-l|-L|-Wl,|[^-].*\.(a|o|so)$", flag) else compiling).append(f'"{quoted}"')
+    return compiling, linking
 
 
 @cache
@@ -60,7 +71,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"python": repr, "cmake": _cmake_quote, "base": module_base, "target": target_name}
+    environment.filters |= {"python": repr, "cmake": _cmake_flags, "base": module_base, "target": target_name}
     return environment
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 _NOT_CODE = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|R"(?P<fence>[^\s()\\"]{0,16})\(.*?\)(?P=fence)"|"(?:[^"\\\n]|\\.)*"
+    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|R"(?P<fence>[^\s()\\"]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
+    |"(?:[^"\\\n]|\\.)*"
     |'(?:(?<!\w')|(?<=\b[LuU]')|(?<=\bu8'))(?:[^'\\\n]|\\.)+'""",
     re.DOTALL | re.VERBOSE,
 )

@@ -52,7 +52,7 @@ inline aclError aclFinalize() { return ACL_SUCCESS; }
 inline const char* aclGetRecentErrMsg() { return farm_host::recent_error; }
 inline aclError aclrtGetLastError(aclrtLastErrLevel) { return ACL_SUCCESS; }  // A kernel's fault is thrown instead.
 inline const char* aclrtGetSocName() { return "host"; }
-inline float aclFloat16ToFloat(aclFloat16 value) { return __builtin_bit_cast(half, value); }
+inline float aclFloat16ToFloat(aclFloat16 value) { return farm_host::bits_as<half>(value); }
 inline aclFloat16 aclFloatToFloat16(float value) { return half(value).bits; }
 
 inline aclError aclrtSetDevice(int32_t device)

@@ -11,7 +11,7 @@ To convert(From value, Rounding mode)
     if constexpr (is_float16<To>) {
         return To(static_cast<double>(value), mode);
     } else if constexpr (std::is_floating_point_v<To>) {
-        return __builtin_bit_cast(float, encode_float<23, 127>(static_cast<double>(value), mode));
+        return bits_as<float>(encode_float<23, 127>(static_cast<double>(value), mode));
     } else {
         constexpr To most = static_cast<To>(~0ull >> (64 - 8 * sizeof(To) + std::is_signed_v<To>));
         constexpr To least = std::is_signed_v<To> ? static_cast<To>(-most - 1) : 0;

@@ -5,6 +5,19 @@
 
 namespace farm_host {
 
+template <class To, class From>
+constexpr To bits_as(From value)
+{
+#if defined(__clang__) || __GNUC__ >= 11
+    return __builtin_bit_cast(To, value);
+#else
+    // Not a constant expression, so an older g++ refuses a constexpr half.
+    To result{};
+    memcpy(static_cast<void*>(&result), &value, sizeof result);
+    return result;
+#endif
+}
+
 // In the order of AscendC::RoundMode.
 enum class Rounding { none, even, floor, ceil, away, zero, odd };
 
@@ -27,7 +40,7 @@ template <int FRACTION, int BIAS>
 constexpr uint32_t encode_float(double value, Rounding mode)
 {
     constexpr uint32_t infinity = (2u * BIAS + 1) << FRACTION;
-    uint64_t raw = __builtin_bit_cast(uint64_t, value);
+    uint64_t raw = bits_as<uint64_t>(value);
     bool negative = raw >> 63;
     uint32_t sign = negative ? (2u * BIAS + 2) << FRACTION : 0;
     int exponent = static_cast<int>(raw >> 52 & 0x7ff) - 1023;
@@ -61,10 +74,10 @@ struct Float16 {
 
     constexpr operator float() const
     {
-        if constexpr (BIAS == 127) return __builtin_bit_cast(float, static_cast<uint32_t>(bits) << 16);
+        if constexpr (BIAS == 127) return bits_as<float>(static_cast<uint32_t>(bits) << 16);
         uint32_t magnitude = bits & 0x7fffu;
         float value = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24f
-            : __builtin_bit_cast(float, (magnitude << 13) + ((magnitude < 0x7c00 ? 112u : 224u) << 23));
+            : bits_as<float>((magnitude << 13) + ((magnitude < 0x7c00 ? 112u : 224u) << 23));
         return bits >> 15 ? -value : value;
     }
 

@@ -163,6 +163,7 @@ public:
     void Init() { farm_host::core.pipe = this, used_ = 0; }
     void Reset() { used_ = 0; }
     void Destroy() { if (farm_host::core.pipe == this) farm_host::core.pipe = nullptr; }
+    void DestroyWithoutPipeAll() { Destroy(); }
     TEventID FetchEventID(HardEvent) { return 0; }
     template <HardEvent> TEventID FetchEventID() { return 0; }
     template <HardEvent> TEventID AllocEventID() { return 0; }
