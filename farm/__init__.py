@@ -1,1 +1,25 @@
-"""How work runs: planning, ledger, store, workers, monitoring and the command line."""
+"""A build farm for Ascend NPU operators. This package is how work runs; `tasks` is what the work is."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from farm.api import Farm
+    from farm.following import Progress
+    from farm.options import BuildOptions
+    from farm.report import Report
+    from tasks.errors import FarmError, InputError, Unreachable
+
+__version__ = "0.1.0"
+__all__ = ["BuildOptions", "Farm", "FarmError", "InputError", "Progress", "Report", "Unreachable"]
+
+_HOMES = {"Farm": "farm.api", "Progress": "farm.following", "BuildOptions": "farm.options", "Report": "farm.report"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that each command loads only what it needs."""
+    if name not in __all__:
+        raise AttributeError(f"module 'farm' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES.get(name, "tasks.errors")), name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 
 from tasks.userfile import decode
 
@@ -25,14 +26,21 @@ class CappedLog:
     def __init__(self) -> None:
         self._head = bytearray()
         self._tail = bytearray()
+        self._lock = threading.Lock()
         self.written = 0
 
     def write(self, data: bytes) -> None:
-        room = HEAD_BYTES - len(self._head)
-        self._head += data[:room]
-        self._tail += data[room:]
-        del self._tail[:-TAIL_BYTES]
-        self.written += len(data)
+        with self._lock:
+            room = HEAD_BYTES - len(self._head)
+            self._head += data[:room]
+            self._tail += data[room:]
+            del self._tail[:-TAIL_BYTES]
+            self.written += len(data)
+
+    def tail(self, size: int) -> tuple[int, bytes]:
+        """How much has been written, and the last of it. Another thread may ask."""
+        with self._lock:
+            return self.written, bytes(self._head[-size:] + self._tail[-size:])[-size:]
 
     def line(self, text: str) -> None:
         self.write(text.encode("utf-8", "backslashreplace") + b"\n")

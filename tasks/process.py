@@ -113,7 +113,7 @@ def _watch(
 
 def _tell_guardian(line: str) -> None:
     owner, guardian = getattr(_guardians, "own", (0, None))
-    if owner != os.getpid() or guardian.poll() is not None:
+    if guardian is None or owner != os.getpid() or guardian.poll() is not None:
         guardian = subprocess.Popen(
             [sys.executable, "-I", "-S", process_tree.__file__],
             stdin=subprocess.PIPE,
@@ -125,5 +125,6 @@ def _tell_guardian(line: str) -> None:
             start_new_session=True,
         )
         _guardians.own = (os.getpid(), guardian)
+    assert guardian.stdin
     with contextlib.suppress(BrokenPipeError):
         guardian.stdin.write(line.encode() + b"\n")

@@ -1,1 +1,85 @@
-"""The `farm` command."""
+"""The `farm` command. Errors become messages and exit statuses here, and nowhere else."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from farm import __version__
+from farm.cli.console import note, say, say_json
+from tasks.errors import FarmError
+
+# Module -> its commands. Only the module that is asked for is imported.
+COMMANDS = {
+    "building": ("build", "wait", "retry", "cancel"),
+    "inspecting": ("status", "logs", "explain", "replay"),
+    "fleet": ("worker", "workers", "drain", "gc", "doctor"),
+    "monitor": ("monitor",),
+    "init": ("init",),
+    "profile": ("profile",),
+    "sk": ("sk",),
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"farm {__version__}")
+        raise typer.Exit
+
+
+def create_app(command: str | None = None) -> typer.Typer:
+    """With all commands, or just the module of `command`."""
+    modules = [module for module, names in COMMANDS.items() if command in names]
+    app = typer.Typer(
+        name="farm",
+        no_args_is_help=True,
+        add_completion=not modules,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+    @app.callback(epilog="Example: farm init kernels my_ops && farm build my_ops --arch host")
+    def farm(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        ] = False,
+    ) -> None:
+        """A build farm for Ascend NPU operators.
+
+        Exit status: 0 all passed; 1 something ran and did not pass; 2 bad usage or input; 3 broker or store
+        unreachable.
+        """
+
+    for module in modules or COMMANDS:
+        app.add_typer(importlib.import_module(f"farm.cli.{module}").app)
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A CI server ends a job with SIGTERM, and means what Ctrl-C means. A shell starts background jobs with SIGINT
+    # ignored, which would leave no way to interrupt them.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        create_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="farm")
+    except FarmError as error:
+        for line in getattr(error, "faults", None) or [str(error)]:
+            note(f"error: {line}")
+        if "--json" in sys.argv:
+            say_json({"schema": 1, "status": "error", "error": str(error), "exit_status": error.exit_status})
+        sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import posixpath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tasks.chips import HOST
-from tasks.compiling.command import BISHENG, Command
+from tasks.compiling.command import BISHENG, Command, parse
 from tasks.errors import StageFailed
+from tasks.files import stays_inside
 from tasks.model import Model
 from tasks.stage import Stage
 
@@ -23,33 +26,41 @@ class CompileSpec(Model):
     folders: tuple[str, ...] = ()
 
 
-def run(spec: CompileSpec, workspace: Workspace) -> None:
+def invocation(spec: CompileSpec, workspace: Workspace) -> tuple[list[str], Path, dict[str, str]]:
+    """The command as this worker runs it: its words, its folder and its variables. Makes the folders that it needs."""
     from tasks import host
-    from tasks.compiling.outside import OutsideSearch, check_depfile
-    from tasks.workspace import require_success
 
     command, toolchain = spec.command, workspace.toolchain
-    cwd = workspace.inputs / command.cwd
-    output = workspace.inputs / spec.output
-    search = OutsideSearch(command, workspace)
-    depfile = cwd / search.arguments.depfile if search.arguments.depfile else workspace.scratch / "depfile"
-    for folder in (cwd, output.parent, depfile.parent, *(workspace.inputs / name for name in spec.folders)):
-        if search.is_private(os.path.normpath(folder)):
-            folder.mkdir(parents=True, exist_ok=True)
-    output.unlink(missing_ok=True)
-    search.note()
+    depfile = parse(command.args, {}, lambda _: None).depfile
+    written = [spec.output, *([command.path(depfile)] if depfile else [])]
+    for folder in (command.cwd, *spec.folders, *map(posixpath.dirname, written)):
+        if stays_inside(folder):
+            (workspace.inputs / folder).mkdir(parents=True, exist_ok=True)
 
     def expand(text: str) -> str:
         return toolchain.local(text.replace("@{PATH}", toolchain.env["PATH"]).replace("@{tmp}", str(workspace.scratch)))
 
-    env = {name: expand(value) for name, value in command.env.items()}
-    # The first keeps this folder's path out of debug information. The second makes GCC list what it read,
-    # with no change to the recorded arguments.
-    env |= {"PWD": "/proc/self/cwd", "SUNPRO_DEPENDENCIES": os.path.relpath(depfile, cwd)}
     tool = host.driver_command() if (command.tool, spec.arch) == (BISHENG, HOST) else [expand(command.tool)]
-    require_success(workspace.run([*tool, *map(expand, command.args)], cwd=cwd, env=env), command.tool)
+    # Setting PWD keeps this folder's path out of debug information.
+    env = {name: expand(value) for name, value in command.env.items()} | {"PWD": "/proc/self/cwd"}
+    return [*tool, *map(expand, command.args)], workspace.inputs / command.cwd, env
+
+
+def run(spec: CompileSpec, workspace: Workspace) -> None:
+    from tasks.compiling.outside import OutsideSearch, check_depfile
+    from tasks.workspace import require_success
+
+    argv, cwd, env = invocation(spec, workspace)
+    output = workspace.inputs / spec.output
+    output.unlink(missing_ok=True)
+    search = OutsideSearch(spec.command, workspace)
+    search.note()
+    depfile = cwd / search.arguments.depfile if search.arguments.depfile else workspace.scratch / "depfile"
+    # This makes GCC list what it read, with no change to the recorded arguments.
+    env["SUNPRO_DEPENDENCIES"] = os.path.relpath(depfile, cwd)
+    require_success(workspace.run(argv, cwd=cwd, env=env), spec.command.tool)
     if not output.is_file() or not output.stat().st_size:
-        raise StageFailed(f"{command.tool} exited 0 but did not write {output.name}", "missing-output")
+        raise StageFailed(f"{spec.command.tool} exited 0 but did not write {output.name}", "missing-output")
 
     check_depfile(depfile, cwd, workspace)
     delivered = workspace.outputs / spec.output

@@ -1,4 +1,4 @@
-"""Which files of a tree a compiler command may read. It errs towards too many: one too few could serve a stale result."""
+"""Which files of a tree a compiler command may read. It errs towards too many, since too few go stale."""
 
 from __future__ import annotations
 

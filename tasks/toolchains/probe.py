@@ -35,6 +35,8 @@ class ToolchainConfig(UserModel):
     python: str | None = None
     activate: Path | None = None
     env: dict[str, str] = {}
+    builds: bool = True
+    """False for one that only runs cases."""
 
 
 def probe(
@@ -120,6 +122,15 @@ def probe(
         platform=platform,
         witnesses={str(item): witness(str(item)) for item in watched},
     )
+
+
+def bisheng_changed(toolchain: Toolchain) -> bool:
+    """Asks the compiler itself, since a wrapper script stays the same when what it calls is upgraded."""
+    bisheng = toolchain.tools.get("bisheng")
+    if bisheng is None or not os.path.isfile(bisheng):
+        return bisheng is not None
+    with open(bisheng, "rb") as stream:
+        return stream.read(2) == b"#!" and _identify([bisheng], toolchain.env) != toolchain.platform.bisheng
 
 
 def _find_python(name: str, config: ToolchainConfig, env: Mapping[str, str]) -> str:

@@ -1,0 +1,5 @@
+"""`farm monitor`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,60 @@
+"""What a person reads when a batch has ended."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from farm.cli.progress import duration
+from farm.ledger.records import SUCCESS
+from farm.report import Report, TaskReport
+
+_MOST_FAILURES = 20
+_MOST_ARTIFACTS = 20
+
+
+def headline(report: Report) -> str:
+    counts = ", ".join(f"{count} {status}" for status, count in report.counts.items())
+    took = f" in {duration(report.finished_at - report.created_at)}" if report.finished_at else ""
+    return (
+        f"batch {report.batch} {report.status}{took}: {len(report.tasks)} tasks, {counts}; {report.cache_hits} cached"
+    )
+
+
+def summary(report: Report, out: Path | None) -> Iterator[str]:
+    """Without `out`, nothing was delivered."""
+    for task in report.tasks:
+        yield from (f"{task.label}: {text}" for text in task.notes)
+
+    by_error: dict[tuple[str, str], list[TaskReport]] = {}
+    for task in report.tasks:
+        if task.status not in (*SUCCESS, "cancelled", "waiting", "running"):
+            by_error.setdefault((task.status, task.error or ""), []).append(task)
+    groups = sorted(by_error.items(), key=lambda group: group[0][0] == "skipped")
+    for (status, error), (first, *others) in groups[:_MOST_FAILURES]:
+        yield f"{status.upper()}  {first.label}" + (f", and {len(others)} more with this error" if others else "")
+        yield from (f"    {line}" for line in error.splitlines())
+        if first.seconds:
+            file = f"{_shown(out / first.log)}, or " if out and first.log else ""
+            yield f"    full log: {file}`farm logs {first.id}`"
+    if len(groups) > _MOST_FAILURES:
+        yield f"... and {len(groups) - _MOST_FAILURES} more errors: `farm status {report.batch} --all` lists them"
+    for why, count in Counter(task.waiting for task in report.tasks if task.waiting).most_common(_MOST_FAILURES):
+        yield f"{count} task(s) {'have ' if why and why.startswith('no ') else ''}{why}"
+
+    if out:
+        paths = (artifact.path for artifact in report.artifacts)
+        products = [path for path in paths if path.endswith(".whl") or path.startswith("standalone/")]
+        yield from (_shown(out / path) for path in products[:_MOST_ARTIFACTS])
+        if len(products) > _MOST_ARTIFACTS:
+            yield f"... and {len(products) - _MOST_ARTIFACTS} more"
+        yield f"report: {_shown(out / 'report.html')}"
+    if "structural-passed" in report.counts:
+        yield "structural run: the tools were declared fakes, so this is no pass and nothing in it is fit to ship"
+    yield headline(report)
+
+
+def _shown(path: Path) -> str:
+    return os.path.normpath(path)

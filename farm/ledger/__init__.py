@@ -1,0 +1,167 @@
+"""The ledger: Redis holds the truth about batches and tasks, and only the scripts in lua/ change it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+
+from farm.ledger.cache import Cache
+from farm.ledger.connection import Connection
+from farm.ledger.fleet import Fleet
+from farm.ledger.records import Batch, BatchHeader, Claim, NewTask, Result, Setback, Task, parse_batch, parse_task
+from farm.settings import redact
+from tasks.errors import InputError
+
+SCHEMA = 1
+"""Of everything in Redis, and of the plans in the store. Hosts that differ in it refuse each other."""
+
+_PARTS = ("about", "state", "result", "needs")
+_PAGE = 5000
+
+
+class Ledger:
+    def __init__(self, url: str, *, timeout: float = 30) -> None:
+        self.redis = Connection(url, timeout=timeout)
+        self.cache = Cache(self.redis)
+        self.fleet = Fleet(self.redis)
+
+    def check_schema(self) -> None:
+        _, schema = self.redis.calls(("HSETNX", "farm:meta", "schema", SCHEMA), ("HGET", "farm:meta", "schema"))
+        if schema != str(SCHEMA):
+            raise InputError(
+                f"incompatible versions: the farm at {redact(self.redis.url)} has ledger format {schema}, and this "
+                f"release speaks {SCHEMA}. Install the same release of the farm here as on its other hosts."
+            )
+
+    def store_named(self) -> tuple[str, str] | None:
+        """The URL and the identity of the broker's store."""
+        named = self.redis.call("HGET", "farm:meta", "store")
+        return tuple(json.loads(named)) if named else None
+
+    def name_store(self, url: str, identity: str, *, replace: bool) -> tuple[str, str]:
+        self.redis.call("HSET" if replace else "HSETNX", "farm:meta", "store", json.dumps([url, identity]))
+        return self.store_named() or (url, identity)
+
+    def now(self) -> float:
+        seconds, microseconds = self.redis.call("TIME")
+        return float(seconds + microseconds / 1e6)
+
+    # Batches
+
+    def submit(self, batch: str, header: BatchHeader, rows: list[NewTask], *, priority: int, fail_fast: bool) -> None:
+        self.redis.script("submit", batch, header.model_dump_json(), priority, int(fail_fast), json.dumps(rows))
+
+    def cancel(self, batch: str, why: str) -> int:
+        return int(self.redis.script("cancel", batch, why))
+
+    def reopen(self, batch: str, numbers: Sequence[int]) -> int:
+        return int(self.redis.script("reopen", batch, json.dumps(list(numbers))))
+
+    def place(self, batch: str, source: str, platform: str, queues: Mapping[int, str]) -> None:
+        self.redis.script("place", batch, source, platform, json.dumps(queues))
+
+    def forget(self, batch: str) -> bool:
+        return bool(self.redis.script("forget", batch))
+
+    def batch(self, batch: str) -> Batch:
+        fields = self.redis.call("HGETALL", f"farm:batch:{batch}") if ":" not in batch else {}
+        if not fields:
+            raise InputError(f"there is no batch '{batch}' on this farm. `farm status` lists the batches that it has.")
+        return parse_batch(batch, fields)
+
+    def batches(self, limit: int | None = None, *, offset: int = 0) -> list[Batch]:
+        """Newest first."""
+        ids = self.redis.call("ZREVRANGE", "farm:batches", offset, offset + limit - 1 if limit else -1)
+        found = self.redis.calls(*(("HGETALL", f"farm:batch:{batch}") for batch in ids))
+        return [parse_batch(batch, fields) for batch, fields in zip(ids, found, strict=True) if fields]
+
+    def finished_before(self, time: float) -> list[str]:
+        return list(self.redis.call("ZRANGEBYSCORE", "farm:finished", "-inf", time))
+
+    def tasks(self, batch: str, numbers: Sequence[int] | None = None) -> list[Task]:
+        if numbers is None:
+            numbers = range(int(self.redis.call("HGET", f"farm:batch:{batch}", "total") or 0))
+        tasks = []
+        for start in range(0, len(numbers), _PAGE):
+            page = numbers[start : start + _PAGE]
+            columns = self.redis.calls(*(("HMGET", f"farm:batch:{batch}:{part}", *page) for part in _PARTS))
+            tasks += [parse_task(batch, *row) for row in zip(page, *columns, strict=True) if row[1]]
+        return tasks
+
+    def task(self, task_id: str) -> Task:
+        batch, _, number = task_id.rpartition(".")
+        found = self.tasks(batch, [int(number)]) if number.isascii() and number.isdigit() else []
+        if not found:
+            raise InputError(f"there is no task '{task_id}' on this farm. `farm status BATCH` lists a batch's tasks.")
+        return found[0]
+
+    def delayed(self, batch: str) -> list[Task]:
+        ids = (task.rpartition(".") for task in self.redis.call("ZRANGE", "farm:delayed", 0, -1))
+        return self.tasks(batch, [int(number) for owner, _, number in ids if owner == batch])
+
+    def await_event(self, batch: str, after: str, seconds: float) -> None:
+        self.redis.call(
+            "XREAD", "COUNT", 1, "BLOCK", int(seconds * 1000), "STREAMS", f"farm:batch:{batch}:events", after
+        )
+
+    def news(self, batch: str, after: str) -> tuple[Batch, list[tuple[str, dict[str, str]]]]:
+        """The batch, and its events up to that same moment.
+
+        Each event has a position and one field: `ended`, a task's number, or `lost`, a blob's digest.
+        """
+        key = f"farm:batch:{batch}"
+        fields, streams = self.redis.calls(("HGETALL", key), ("XREAD", "STREAMS", f"{key}:events", after))
+        return parse_batch(batch, fields) if fields else self.batch(batch), list(streams[0][1]) if streams else []
+
+    def live_log(self, task_id: str) -> tuple[int, bytes]:
+        """How many bytes a running task has logged, and the last of them."""
+        written, _, tail = (self.redis.call("GET", f"farm:live:{task_id}") or "0:").partition(":")
+        return int(written), tail.encode("utf-8", "surrogateescape")
+
+    def counters(self) -> dict[str, float]:
+        """By name and labels, as in `hits|compile`. The names are those that the scripts count."""
+        return {name: float(value) for name, value in self.redis.call("HGETALL", "farm:counters").items()}
+
+    # A task's life on a worker
+
+    def claim(self, queue: str, worker: str, lease: float, device: str = "") -> Claim | None:
+        token = os.urandom(8).hex()
+        reply = self.redis.script("claim", queue, worker, token, lease, device)
+        if not reply:
+            return None
+        batch, number, state, about, header, needs = reply
+        task = parse_task(batch, int(number), about, state, None, needs)
+        return Claim(task, token, BatchHeader.model_validate_json(header))
+
+    def begin(self, claim: Claim, key: str, *, use_cache: bool, refused: str) -> tuple[str, str]:
+        """`run`, `merged`, `lost`, or `cached` with the entry."""
+        verdict, *entry = self.redis.script("begin", *_lease(claim), key, int(use_cache), refused)
+        return verdict, "".join(entry)
+
+    def renew(self, claim: Claim, lease: float, log: bytes = b"") -> bool:
+        return bool(self.redis.script("renew", *_lease(claim), lease, log))
+
+    def commit(
+        self,
+        claim: Claim,
+        result: Result,
+        *,
+        hit: bool = False,
+        keyed: bool = False,
+        cacheable: bool = False,
+        expansion: Sequence[NewTask] = (),
+    ) -> bool:
+        """False if the lease has passed on. `keyed` means that the stage uses the cache, so that a run is a miss."""
+        facts = {"status": result.status, "key": result.key or "", "seconds": result.seconds}
+        facts |= {"reason": result.reason or "internal", "identity": claim.task.identity}
+        facts |= {"hit": hit, "keyed": keyed, "cacheable": cacheable}
+        text = result.model_dump_json(exclude_defaults=True)
+        return bool(self.redis.script("commit", *_lease(claim), text, json.dumps(facts), json.dumps(list(expansion))))
+
+    def give_back(self, claim: Claim, setback: Setback) -> None:
+        self.redis.script("give_back", *_lease(claim), setback.model_dump_json(exclude_none=True))
+
+
+def _lease(claim: Claim) -> tuple[str, int, str]:
+    return claim.task.batch, claim.task.number, claim.token

@@ -1,0 +1,120 @@
+"""The connection to Redis, and the scripts that change the ledger."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import redis
+from redis.backoff import ExponentialBackoff
+from redis.retry import Retry
+
+from farm.settings import redact
+from tasks.errors import InputError, Unreachable
+
+_LUA = Path(__file__).with_name("lua")
+_LIBRARIES = {
+    "submit": ("adding",),
+    "commit": ("adding",),
+    "reopen": ("reopening",),
+    "give_back": ("reopening",),
+    "reconcile": ("reopening",),
+}
+# What a server says while it loads, runs a long script, or has no memory or disk.
+_PASSING = ("BUSY", "LOADING", "MISCONF", "OOM", "READONLY", "maxmemory", "read only")
+
+
+def normal_url(url: str) -> str:
+    """In redis-py's spelling."""
+    scheme, separator, rest = url.partition("://")
+    schemes = {"redis": "redis", "rediss": "rediss", "unix": "unix", "redis+socket": "unix"}
+    if not separator or scheme.lower() not in schemes:
+        raise InputError(
+            f"'{redact(url)}' is not a broker. Use redis://HOST:PORT/DB, rediss:// for TLS, or unix:///SOCKET."
+        )
+    return f"{schemes[scheme.lower()]}://{rest.replace('virtual_host=', 'db=')}"
+
+
+@cache
+def _script(name: str) -> tuple[str, str]:
+    text = "\n".join((_LUA / f"{part}.lua").read_text() for part in ("prelude", *_LIBRARIES.get(name, ()), name))
+    return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+
+
+class Connection:
+    """Every method raises Unreachable, with no credentials in its text, when the broker does not answer."""
+
+    def __init__(self, url: str, *, timeout: float = 30) -> None:
+        self.url = normal_url(url)
+        tcp = {} if self.url.startswith("unix") else {"socket_keepalive": True}
+        try:
+            self._redis: Any = redis.Redis.from_url(
+                self.url,
+                decode_responses=True,
+                encoding_errors="surrogateescape",
+                protocol=2,
+                socket_timeout=timeout,
+                socket_connect_timeout=min(timeout, 5),
+                retry=Retry(ExponentialBackoff(cap=0.2, base=0.02), 1),
+                **tcp,
+            )
+        except (ValueError, TypeError):
+            raise InputError(
+                f"the broker URL '{redact(url)}' is malformed. Write it as redis://:PASSWORD@HOST:PORT/DB, with any "
+                "special character of the password percent-encoded."
+            ) from None
+
+    def call(self, *command: object) -> Any:
+        with self._reaching():
+            return self._redis.execute_command(*command)
+
+    def calls(self, *commands: tuple[object, ...]) -> list[Any]:
+        """In one round trip, and with nothing between them."""
+        with self._reaching():
+            pipeline = self._redis.pipeline(transaction=True)
+            for command in commands:
+                pipeline.execute_command(*command)
+            return list(pipeline.execute())
+
+    def script(self, name: str, *arguments: object) -> Any:
+        text, digest = _script(name)
+        with self._reaching():
+            try:
+                return self._redis.evalsha(digest, 0, *arguments)
+            except redis.exceptions.NoScriptError:
+                return self._redis.eval(text, 0, *arguments)
+
+    def scan(self, key: str) -> Iterator[tuple[str, str]]:
+        """A hash's fields and values, without blocking the server."""
+        with self._reaching():
+            yield from self._redis.hscan_iter(key, count=2000)
+
+    def uptime(self) -> float | None:
+        """None where an ACL forbids asking."""
+        with self._reaching(), contextlib.suppress(redis.ResponseError):
+            return float(self._redis.info("server")["uptime_in_seconds"])
+        return None
+
+    def close(self) -> None:
+        self._redis.close()
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
+            raise Unreachable(
+                f"the broker {redact(self.url)} refuses this user: {error} Check the password in FARM_BROKER."
+            ) from None
+        except (redis.ConnectionError, redis.TimeoutError, redis.exceptions.InvalidResponse, OSError) as error:
+            raise Unreachable(
+                f"the broker {redact(self.url)} does not answer: {error} Check FARM_BROKER, and that Redis is running."
+            ) from None
+        except redis.ResponseError as error:
+            if any(word in str(error) for word in (*_PASSING, "DB index")):
+                raise Unreachable(f"the broker {redact(self.url)} cannot take requests: {error}") from None
+            raise

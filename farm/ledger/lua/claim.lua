@@ -1,0 +1,38 @@
+-- Leases the best ready task of a queue: by priority, then the batch with the fewest running, then the longest path.
+local queue, worker, token, lease, device = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
+local AVOID_SECONDS, LOOK_AHEAD = 120, 16
+
+local batches = {}
+for _, batch in ipairs(redis.call('SMEMBERS', 'farm:queue:' .. queue)) do
+  local f = redis.call('HMGET', batch_key(batch), 'priority', 'n:running', 'claimed')
+  batches[#batches + 1] = { id = batch, priority = tonumber(f[1]), running = tonumber(f[2] or 0), last = tonumber(f[3] or 0) }
+end
+table.sort(batches, function(a, b)
+  if a.priority ~= b.priority then return a.priority > b.priority end
+  if a.running ~= b.running then return a.running < b.running end
+  if a.last ~= b.last then return a.last < b.last end
+  return a.id < b.id
+end)
+
+for _, candidate in ipairs(batches) do
+  local batch = candidate.id
+  for _, n in ipairs(redis.call('ZRANGE', 'farm:ready:' .. queue .. ':' .. batch, 0, device == '' and 0 or LOOK_AHEAD)) do
+    local task = load(batch, n)
+    if device == '' or task.avoid ~= device or now - task.started > AVOID_SECONDS + (task.ran or 0) then
+      detach(batch, n, task)
+      move(batch, task, 'running')
+      if not task.started then observe('wait_seconds', task.stage, now - task.ready) end
+      task.token, task.worker, task.started, task.why = token, worker, now, nil
+      task.device = device ~= '' and device or nil
+      save(batch, n, task)
+      redis.call('ZADD', 'farm:leases', now + lease, task_id(batch, n))
+      redis.call('HSET', batch_key(batch), 'claimed', now)
+      if redis.call('ZCARD', 'farm:waiting:' .. queue) >= MAX_MESSAGES then send_message(queue, task.stage) end
+      return {
+        batch, n, cjson.encode(task), redis.call('HGET', part(batch, 'about'), n),
+        redis.call('HGET', batch_key(batch), 'header'), redis.call('HGET', part(batch, 'needs'), n) or '',
+      }
+    end
+  end
+end
+return false

@@ -1,0 +1,220 @@
+"""What the ledger holds. All of it is stored as JSON, under the ledger's one schema number."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from tasks.files import Files, digest_of
+from tasks.model import Model
+from tasks.plan import Tool
+
+SUCCESS = ("passed", "structural-passed")
+OPEN = ("pending", "ready", "delayed", "merged", "running")
+
+
+class Requirement(Model):
+    """What a set asks of a platform."""
+
+    tools: tuple[Tool, ...] = ()
+    host_only: bool = False
+    selector: dict[str, str] = {}
+
+
+class BatchHeader(Model):
+    """What a worker needs to know of a batch. It is read with every claim, so the rest is in the `contents` blob."""
+
+    name: str
+    contents: str
+    pool: str = ""
+    """Empty for a fleet. On the local farm, it keeps a batch's tasks to that build's own worker."""
+    timeout: float
+    worker_wait: float
+    device_wait: float
+    fresh: tuple[str, ...] = ()
+    """The stages that run even when their result is cached."""
+    structural: bool = False
+    needs_npu: bool = False
+    submitter: str = ""
+
+
+class Batch(Model):
+    id: str
+    header: BatchHeader
+    priority: int
+    created: float
+    finished: float | None
+    total: int
+    hits: int
+    counts: dict[str, int]
+    """Tasks by state."""
+
+    @property
+    def open(self) -> int:
+        return sum(self.counts.get(state, 0) for state in OPEN)
+
+    @property
+    def status(self) -> str:
+        if self.finished is None:
+            return "running"
+        if self.counts.get("timeout"):
+            return "failed"
+        worst_first = ("failed", "cancelled", "skipped-no-npu", "skipped", "structural-passed")
+        return next((status for status in worst_first if self.counts.get(status)), "passed")
+
+
+class About(Model):
+    """The part of a task that never changes."""
+
+    set: str
+    """For a case, its own name."""
+    step: str
+    stage: str
+    entry: str | None = None
+    arch: str | None = None
+    plan: str = ""
+    """The blob that holds its step, as line number `line`."""
+    line: int = 0
+    deliver: dict[str, str] = {}
+    chip: str | None = None
+    toolchain: str | None = None
+    requirement: Requirement | None = None
+    """Kept while no platform is chosen."""
+
+
+def identity(set_name: str, stage: str, entry: str | None, arch: str | None) -> str:
+    """Names the same piece of work from one batch to the next, whatever its key."""
+    return f"{set_name}|{stage}|{entry or ''}|{arch or ''}"
+
+
+class State(Model):
+    """The part of a task that the scripts change. Times are the broker's, in seconds since the epoch."""
+
+    state: str
+    queue: str
+    platform: str | None = None
+    attempts: int = 0
+    commits: int = 0
+    faults: int = 0
+    unmet: int = 0
+    hit: bool = False
+    merged: bool = False
+    expanded: bool = False
+    parent: int | None = None
+    previous: str | None = None
+    """The task that last passed for the same identity."""
+    leader: str | None = None
+    worker: str | None = None
+    device: str | None = None
+    avoid: str | None = None
+    first_error: str | None = None
+    why: str | None = None
+    ready: float | None = None
+    started: float | None = None
+    ended: float | None = None
+
+
+class Result(Model):
+    """How a run ended. A cache entry is the Result of the task that made it, and a hit shares it unchanged."""
+
+    status: str = ""
+    task: str | None = None
+    key: str | None = None
+    worker: str | None = None
+    seconds: float = 0
+    outputs: Files = {}
+    log: str | None = None
+    error: str | None = None
+    reason: str | None = None
+    details: dict[str, Any] = {}
+    notes: tuple[str, ...] = ()
+    conditions: dict[str, str] = {}
+
+    def digests(self) -> set[str]:
+        return set(map(digest_of, self.outputs.values()))
+
+
+@dataclass(frozen=True)
+class Task:
+    batch: str
+    number: int
+    about: About
+    state: State
+    result: Result | None
+    needs: tuple[int, ...]
+
+    @property
+    def id(self) -> str:
+        return f"{self.batch}.{self.number}"
+
+    @property
+    def identity(self) -> str:
+        return identity(self.about.set, self.about.stage, self.about.entry, self.about.arch)
+
+    @property
+    def label(self) -> str:
+        about = self.about
+        name = about.set if about.entry in (None, about.set) else f"{about.set}/{about.entry}"
+        return " ".join(filter(None, (about.stage, name, about.chip or about.arch)))
+
+
+@dataclass(frozen=True)
+class Claim:
+    task: Task
+    token: str
+    header: BatchHeader
+
+
+class NewTask(TypedDict, total=False):
+    """A row for adding.lua. It is a plain dict, since a batch may have 100,000."""
+
+    about: str
+    stage: str
+    queue: str
+    platform: str
+    weight: float
+    needs: list[int]
+    status: str
+    """With `result`, for a task that has ended already: a hit, or the bind of an invalid set."""
+    result: str
+    hit: str
+    """The key that hit. `seconds` and `identity` go with it."""
+    seconds: float
+    identity: str
+    expanded: bool
+
+
+class Setback(Model):
+    """Why a claimed task is given back."""
+
+    kind: Literal["fault", "killed", "elsewhere", "wait"]
+    """An infrastructure fault; a tool killed from outside; a failure to try on another device; or no fault at all."""
+    why: str
+    delay: float = 0
+    lost_blob: str | None = None
+    remake: list[int] = []
+
+
+def parse_batch(batch_id: str, fields: Mapping[str, str]) -> Batch:
+    return Batch(
+        id=batch_id,
+        header=BatchHeader.model_validate_json(fields["header"]),
+        priority=int(fields["priority"]),
+        created=float(fields["created"]),
+        finished=float(fields["finished"]) if "finished" in fields else None,
+        total=int(fields.get("total", 0)),
+        hits=int(fields.get("hits", 0)),
+        counts={name[2:]: int(value) for name, value in fields.items() if name.startswith("n:") and int(value)},
+    )
+
+
+def parse_task(batch: str, number: int, about: str, state: str, result: str | None, needs: str | None) -> Task:
+    return Task(
+        batch,
+        number,
+        About.model_validate_json(about),
+        State.model_validate_json(state),
+        Result.model_validate_json(result) if result else None,
+        tuple(map(int, needs.split(","))) if needs else (),
+    )

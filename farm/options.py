@@ -1,0 +1,42 @@
+"""What a build asks for. Each option is a flag of `farm build`, and overrides the batch file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tasks.model import UserModel
+
+Seconds = Annotated[float, Field(gt=0, le=1e7, allow_inf_nan=False)]
+Wait = Annotated[float, Field(ge=0, le=1e7, allow_inf_nan=False)]
+Priority = Annotated[int, Field(ge=-1000, le=1000)]
+Profile = Literal["fast", "release"]
+WheelMode = Literal["never", "cache", "always"]
+
+
+class BuildOptions(UserModel):
+    arches: tuple[str, ...] = ()
+    chips: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    name: str | None = None
+    timeout: Seconds | None = None
+    """For each tool run."""
+    slots: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """Of the local farm."""
+    no_cache: bool = False
+    fail_fast: bool = False
+    priority: Priority | None = None
+    platform: dict[str, str] = {}
+    matrix: bool = False
+    profile: Profile | None = None
+    wheel_mode: WheelMode | None = None
+    reuse_wheel: Path | None = None
+    package: str | None = None
+    version: str | None = None
+    blocks: Annotated[int, Field(ge=1, le=65535)] | None = None
+    worker_wait: Wait | None = None
+    device_wait: Wait | None = None
+    structural: bool = False
+    """The tools are fakes. SK_OPERATOR_STRUCTURAL_TOOLCHAIN=1 says the same."""

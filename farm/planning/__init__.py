@@ -1,0 +1,1 @@
+"""From targets and options to the rows that the ledger takes."""

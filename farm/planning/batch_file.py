@@ -1,0 +1,73 @@
+"""The batch file's format. docs/batch-file.schema.json is made from these models."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from farm.options import Priority, Profile, Seconds, Wait, WheelMode
+from tasks.cases.model import ProfileCase, VerifyCase
+from tasks.model import UserModel
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return "1" if value else "0"
+    return str(value) if isinstance(value, int) else value
+
+
+def _check_env(env: dict[str, str]) -> dict[str, str]:
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+            raise ValueError(f"'{name}' cannot be set in an environment. Name it with letters, digits and _.")
+    return env
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Words = Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
+Env = Annotated[dict[str, Text], AfterValidator(_check_env)]
+
+
+class SetTable(UserModel):
+    path: str = Field(min_length=1, description="A set's folder, a parent of many, or a glob; relative to this file.")
+    name: str | None = Field(None, description="What cases and output folders call it. Default: the folder's name.")
+    arches: Words | None = Field(None, description="In place of the batch's arches and chips.")
+    chips: Words | None = Field(None, description="In place of the batch's arches and chips.")
+    only: Words = Field([], description="Globs that choose entries. The wheel is then marked partial.")
+    env: Env = Field({}, description="Variables for setup.py and the compiler, over the batch's.")
+    outside: Words = Field([], description="Files and folders beyond the set that its build reads.")
+    wheel: bool | None = Field(None, description="Build the wheel. Default: yes.")
+    standalone: bool | None = Field(None, description="Also build the standalone executables.")
+    reuse_wheel: str | None = Field(None, description="A wheel to check and deliver in place of building one.")
+    package: str | None = Field(None, description="The name of a generated package.")
+    version: str | None = Field(None, description="The version of a generated package.")
+    blocks: int | None = Field(None, ge=1, le=65535, description="The blocks that a kernel set's launches use.")
+
+
+class BatchFile(UserModel):
+    """Operator sets to build, and cases to run on what was built."""
+
+    format: Literal[1] = Field(1, alias="schema", description="The version of this format.")
+    json_schema: str | None = Field(None, alias="$schema", description="For editors. The farm does not read it.")
+    name: str | None = Field(None, description="Shown in `farm status` and on the dashboard.")
+    arches: Words = Field([], description="Architectures such as dav-2201 or host.")
+    chips: Words = Field([], description="Chips such as 910b, whose architectures are added.")
+    env: Env = Field({}, description="Variables for every set's setup.py and compiler.")
+    timeout: Seconds | None = Field(None, description="Seconds that one tool run may take. Default: 600.")
+    priority: Priority | None = Field(None, description="Higher runs first. Default: 0.")
+    fail_fast: bool = Field(False, description="Cancel the rest at the first failure.")
+    platform: dict[str, Text] = Field({}, description='Chooses among platforms, as in { cann = "9.1" }.')
+    matrix: bool = Field(False, description="Build on every platform that matches.")
+    build_profile: Profile | None = Field(None, description="fast: standalone executables only. release: wheels too.")
+    wheel_mode: WheelMode | None = Field(None, description="Whether wheels are built never, if not cached, or always.")
+    worker_wait: Wait | None = Field(None, description="Seconds to wait for a capable worker. Default: 600.")
+    device_wait: Wait | None = Field(None, description="Seconds to wait for a matching NPU. Default: 600.")
+    set: list[SetTable] = Field([], description="The operator sets.")
+    verify: list[VerifyCase] = Field([], description="Checks to run.")
+    profile: list[ProfileCase] = Field([], description="Measurements to take.")

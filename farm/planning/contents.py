@@ -1,0 +1,60 @@
+"""What the store holds of a batch's plan: its contents, and its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from pydantic import Field
+
+from farm.ledger.records import About, Requirement
+from tasks.files import Files, Read
+from tasks.model import Model
+from tasks.plan import Step
+
+_BLOBS_KEPT = 32
+
+
+class PlannedSet(Model):
+    name: str
+    kind: str = ""
+    requirement: Requirement = Field(default_factory=Requirement)
+    platform: str | None = None
+    """In a matrix: the platform that this copy of the set is for."""
+    steps: list[Step] = []
+    deliver: Files = {}
+    facts: dict[str, Any] = {}
+    faults: tuple[str, ...] = ()
+    """Why it is invalid, if so."""
+
+
+class PlannedCase(Model):
+    name: str
+    needs: str | None = None
+    steps: list[Step]
+
+
+class Contents(Model):
+    """A batch as planned, before any platform is chosen or any hit resolved."""
+
+    sets: list[PlannedSet]
+    cases: list[PlannedCase] = []
+
+    def steps(self) -> Sequence[Step]:
+        return [step for planned in self.sets for step in planned.steps] + [
+            step for planned in self.cases for step in planned.steps
+        ]
+
+
+class Steps:
+    """Finds a task's step. Neighbouring tasks share a blob, so the last few are kept."""
+
+    def __init__(self, read: Read) -> None:
+        self._lines = lru_cache(_BLOBS_KEPT)(lambda plan: read(plan).split(b"\n"))
+
+    def line(self, about: About) -> bytes:
+        return self._lines(about.plan)[about.line]
+
+    def of(self, about: About) -> Step:
+        return Step.model_validate_json(self.line(about))

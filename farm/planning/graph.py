@@ -1,0 +1,174 @@
+"""A graph of steps on its way into the ledger. Hits are resolved here, with no trip through a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from farm.ledger.cache import Cache
+from farm.ledger.records import About, NewTask, Requirement, Result, identity
+from farm.planning.keys import key_of
+from farm.routing import Choice
+from farm.store import BlobLost, Store
+from tasks import conditions, registry
+from tasks.errors import InputError
+from tasks.files import Files, Read
+from tasks.plan import Step
+
+MAX_TASKS = 250_000
+STEPS_PER_BLOB = 128
+
+_UNKNOWN_SECONDS = 10.0
+# What a step expands into is unknown, and usually most of the batch.
+_EXPANSION_SECONDS = 3600.0
+
+
+@dataclass(slots=True)
+class Node:
+    set: str
+    step: Step
+    queue: str
+    choice: Choice | None = None
+    unplaced: Requirement | None = None
+    needs: list[int] = field(default_factory=list)
+    result: Result | None = None
+    """Set for a hit, and for the bind of an invalid set."""
+    cached: str | None = None
+    """A hit's cache entry."""
+
+    @property
+    def identity(self) -> str:
+        return identity(self.set, self.step.stage, self.step.entry, self.step.arch)
+
+
+def linked(set_name: str, steps: Sequence[Step], first: int, queue: str, choice: Choice | None) -> list[Node]:
+    """Nodes for steps that need only each other, and that will be numbered from `first`."""
+    number = {step.name: first + position for position, step in enumerate(steps)}
+    return [Node(set_name, step, queue, choice, None, [number[name] for name in step.needs]) for step in steps]
+
+
+def expansion_of(step: Step, outputs: Files, read: Read) -> list[Step]:
+    stage = registry.stage(step.stage)
+    return stage.expand(stage.spec.model_validate(step.spec), step, outputs, read) if stage.expand else []
+
+
+def resolve_hits(
+    nodes: list[Node], cache: Cache, store: Store, read: Read, *, fresh: Collection[str], structural: bool
+) -> None:
+    """Give each node whose result is cached that result, and add the nodes that it expands into."""
+    dependents: dict[int, list[int]] = {}
+    for number, node in enumerate(nodes):
+        for need in node.needs:
+            dependents.setdefault(need, []).append(number)
+    frontier = [number for number, node in enumerate(nodes) if not node.needs]
+    while frontier:
+        keys = {}
+        for number in frontier:
+            node = nodes[number]
+            if node.choice and node.step.stage not in fresh and registry.stage(node.step.stage).cacheable:
+                needed = {path: ref for need in node.needs for path, ref in _outputs(nodes[need]).items()}
+                keys[number] = key_of(node.step, needed, node.choice.platform.id, structural)
+        entries = zip(keys, cache.entries(list(keys.values())), strict=True)
+        found = [(number, text, Result.model_validate_json(text)) for number, text in entries if text]
+        found = [hit for hit in found if _holds(nodes[hit[0]], hit[2])]
+        lacking = store.lacking({digest for _, _, result in found for digest in result.digests()})
+
+        released: set[int] = set()
+        for number, text, result in found:
+            node = nodes[number]
+            if lacking and lacking & result.digests():
+                continue
+            try:
+                steps = expansion_of(node.step, result.outputs, read)
+            except BlobLost:
+                continue
+            node.result, node.cached = result, text
+            children = range(len(nodes), len(nodes) + len(steps))
+            nodes += linked(node.set, steps, len(nodes), node.queue, node.choice)
+            check_size(len(nodes))
+            for child in children:
+                dependents[child] = list(dependents.get(number, ()))
+            for child in children:
+                for need in nodes[child].needs:
+                    dependents[need].append(child)
+            for dependent in dependents.get(number, ()) if steps else ():
+                nodes[dependent].needs += children
+            released.update(children, dependents.get(number, ()))
+        frontier = [number for number in sorted(released) if all(nodes[need].cached for need in nodes[number].needs)]
+
+
+def check_size(tasks: int) -> None:
+    if tasks > MAX_TASKS:
+        raise InputError(f"the batch has over {MAX_TASKS:,} tasks, the limit. Split it into several.")
+
+
+def rows_for(nodes: Sequence[Node], cache: Cache, put: Callable[[bytes], str]) -> list[NewTask]:
+    """`put` stores the steps, which are too large for Redis."""
+    weights = _longest_paths(nodes, cache)
+    rows = []
+    for start in range(0, len(nodes), STEPS_PER_BLOB):
+        page = nodes[start : start + STEPS_PER_BLOB]
+        plan = put("\n".join(node.step.model_dump_json(exclude_defaults=True) for node in page).encode())
+        for line, node in enumerate(page):
+            step = node.step
+            about = About(
+                set=node.set,
+                step=step.name,
+                stage=step.stage,
+                entry=step.entry,
+                arch=step.arch,
+                plan=plan,
+                line=line,
+                deliver=step.deliver,
+                chip=step.chip,
+                toolchain=step.toolchain,
+                requirement=node.unplaced,
+            )
+            row = NewTask(
+                about=about.model_dump_json(exclude_defaults=True),
+                stage=step.stage,
+                queue=node.queue,
+                weight=weights[start + line],
+                needs=node.needs,
+            )
+            if node.choice:
+                row["platform"] = node.choice.platform.id
+            if node.result:
+                row["status"] = node.result.status
+                row["result"] = node.cached or node.result.model_dump_json(exclude_defaults=True)
+            if node.result and node.cached:
+                row |= {"hit": node.result.key or "", "seconds": node.result.seconds, "identity": node.identity}
+                if registry.stage(step.stage).expand:
+                    row["expanded"] = True
+            rows.append(row)
+    return rows
+
+
+def _outputs(node: Node) -> Files:
+    return node.result.outputs if node.result else {}
+
+
+def _holds(node: Node, result: Result) -> bool:
+    inventories = node.choice.inventories if node.choice else ()
+    return any(conditions.hold(result.conditions, node.step.loose, inventory, None) for inventory in inventories)
+
+
+def _longest_paths(nodes: Sequence[Node], cache: Cache) -> list[float]:
+    """For each node, the expected seconds from its start to the end of all that needs it."""
+    to_run = [number for number, node in enumerate(nodes) if not node.result]
+    own = dict(zip(to_run, cache.expected_seconds([nodes[number].identity for number in to_run]), strict=True))
+    waiting = dict.fromkeys(to_run, 0)
+    for need in (need for number in to_run for need in nodes[number].needs if need in waiting):
+        waiting[need] += 1
+    weights = [0.0] * len(nodes)
+    ends = [number for number, count in waiting.items() if not count]
+    while ends:
+        number = ends.pop()
+        expands = registry.stage(nodes[number].step.stage).expand
+        weights[number] += _EXPANSION_SECONDS if expands else round(own[number] or _UNKNOWN_SECONDS, 2)
+        for need in (need for need in nodes[number].needs if need in waiting):
+            weights[need] = max(weights[need], weights[number])
+            waiting[need] -= 1
+            if not waiting[need]:
+                ends.append(need)
+    return weights

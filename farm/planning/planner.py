@@ -1,0 +1,154 @@
+"""Plans a batch: each set through its kind, then the cases, then a platform and a queue for every step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from farm import routing
+from farm.ledger.records import Requirement, Result
+from farm.planning.contents import Contents, PlannedCase, PlannedSet
+from farm.planning.graph import Node, check_size, linked
+from farm.planning.snapshot import FileChanged, Snapshots
+from farm.planning.targets import FoundCase, FoundSet, Targets
+from farm.routing import Choice
+from tasks import registry
+from tasks.chips import HOST
+from tasks.errors import InputError
+from tasks.plan import NothingChosen, SetPlan, Step
+
+Choose = Callable[[Requirement], list[Choice]]
+
+_REPLANS = 3
+
+
+def planned_set(name: str, plan: SetPlan, selector: Mapping[str, str], kind: str = "") -> PlannedSet:
+    host_only = plan.arches == (HOST,) and not plan.tools & {"bisheng", "torch_npu"}
+    requirement = Requirement(tools=tuple(sorted(plan.tools)), host_only=host_only, selector=dict(selector))
+    return PlannedSet(
+        name=name, kind=kind, requirement=requirement, steps=plan.steps, deliver=plan.deliver, facts=plan.facts
+    )
+
+
+def plan_contents(targets: Targets, sources: Snapshots, choose: Choose) -> Contents:
+    """An invalid set is kept, with its faults, unless nothing else is left to do."""
+    selector = targets.options.platform
+    sets: list[PlannedSet] = []
+    # A set's name -> its plans by their names, which in a matrix end in the platform.
+    plans: dict[str, dict[str, SetPlan]] = {}
+    unmatched: list[str] = []
+    for found in targets.sets:
+        name = found.request.name
+        plans[name] = {}
+        try:
+            plan = _plan_set(found, name, sources)
+            planned = planned_set(name, plan, selector, found.kind)
+            choices = choose(planned.requirement) if targets.options.matrix else []
+            if targets.options.matrix and not choices:
+                raise InputError(f"{found.request.folder}: --matrix finds no capable worker. Start them first.")
+            copies = {f"{name}@{choice.platform.id[:8]}": choice.platform.id for choice in choices}
+            plans[name] = {copy: _plan_set(found, copy, sources) for copy in copies} or {name: plan}
+            for copy, plan in plans[name].items():
+                planned = planned_set(copy, plan, selector, found.kind)
+                sets.append(planned.model_copy(update={"platform": copies.get(copy)}))
+        except NothingChosen as error:
+            del plans[name]
+            unmatched += error.faults
+        except InputError as error:
+            sets.append(PlannedSet(name=name, faults=error.faults))
+
+    left_out = {found.request.name for found in targets.sets} - set(plans)
+    cases = _plan_cases([found for found in targets.cases if found.case.needs not in left_out], plans, sources)
+    if not any(planned.steps for planned in sets) and not any(not case.needs for case in cases):
+        faults = [fault for planned in sets for fault in planned.faults] or unmatched
+        nothing = "nothing to build: no wheel is asked for, and no set has a standalone project. Use --profile release."
+        raise InputError(*(faults or [nothing]))
+    contents = Contents(sets=sets, cases=cases)
+    check_size(len(contents.steps()))
+    return contents
+
+
+def place(contents: Contents, pool: str, choose: Choose) -> list[Node]:
+    """A set that no worker can build yet is left unplaced. One that several platforms could build is an error."""
+    nodes: list[Node] = []
+    numbers: dict[str, int] = {}
+    placed: dict[str, tuple[PlannedSet, Choice | None, str]] = {}
+    for position, planned in enumerate(contents.sets):
+        waiting = routing.unplaced_queue(pool, position)
+        if planned.faults:
+            numbers[f"{planned.name}/"] = len(nodes)
+            failure = Result(status="failed", error="\n".join(planned.faults), reason="invalid-input")
+            nodes.append(Node(planned.name, Step(name="bind", stage="bind"), waiting, result=failure))
+            placed[planned.name] = (planned, None, waiting)
+            continue
+        choices = [one for one in choose(planned.requirement) if planned.platform in (None, one.platform.id)]
+        if len(choices) > 1 and planned.steps:
+            raise InputError(f"set '{planned.name}': {routing.ambiguity(choices)}")
+        choice = choices[0] if choices else None
+        placed[planned.name] = (planned, choice, waiting)
+        queue = routing.queue_for(pool, choice.platform, planned.requirement, None, None) if choice else waiting
+        numbers |= {f"{planned.name}/{step.name}": len(nodes) + at for at, step in enumerate(planned.steps)}
+        for node in linked(planned.name, planned.steps, len(nodes), queue, choice):
+            node.unplaced = None if choice else planned.requirement
+            nodes.append(node)
+
+    for case in contents.cases:
+        needed, choice, waiting = placed[case.needs] if case.needs else (PlannedSet(name=""), None, "")
+        for step in case.steps:
+            node = Node(case.name, step, waiting, needs=[numbers[name] for name in step.needs])
+            if case.needs and not choice and step.needs:
+                node.unplaced = needed.requirement
+            else:
+                platform = choice.platform if choice else None
+                node.queue = routing.queue_for(pool, platform, needed.requirement, step.chip, step.toolchain)
+            nodes.append(node)
+    return nodes
+
+
+def _plan_set(found: FoundSet, name: str, sources: Snapshots) -> SetPlan:
+    request = found.request.model_copy(update={"name": name})
+    sources.named_outside = list(request.outside)
+    replans = 0
+    while True:
+        try:
+            return registry.kind(found.kind).plan(request, sources)
+        except FileChanged:
+            replans += 1
+            if replans == _REPLANS:
+                raise
+        except OSError as error:
+            place = error.filename or request.folder
+            raise InputError(f"{place}: cannot be read ({error.strerror}). Check its permissions.") from None
+
+
+def _plan_cases(
+    cases: Sequence[FoundCase], plans: Mapping[str, Mapping[str, SetPlan]], sources: Snapshots
+) -> list[PlannedCase]:
+    if not cases:
+        return []
+    from tasks.cases.model import ProfileCase
+    from tasks.cases.plan import plan_case
+
+    sources.named_outside = []
+    by_name = {name: plan for copies in plans.values() for name, plan in copies.items()}
+    planned = []
+    faults: list[str] = []
+    for found in cases:
+        case, needs = found.case, found.case.needs
+        if needs is not None and needs in plans and not plans[needs]:
+            stage = "profile" if isinstance(case, ProfileCase) else "verify"
+            doomed = Step(name=case.name, stage=stage, entry=case.name, needs=(f"{needs}/",), chip=HOST)
+            planned.append(PlannedCase(name=case.name, needs=needs, steps=[doomed]))
+            continue
+        copies: list[dict[str, Any]] = [
+            {"needs": copy, "name": case.name + copy.removeprefix(needs or "")} for copy in plans.get(needs or "", ())
+        ]
+        for copy in (case.model_copy(update=update) for update in copies or [{}]):
+            try:
+                steps = plan_case(copy, found.base, found.where, by_name, sources)
+                planned.append(PlannedCase(name=copy.name, needs=copy.needs, steps=steps))
+            except InputError as error:
+                faults += error.faults
+    if faults:
+        raise InputError(*dict.fromkeys(faults))
+    return planned

@@ -1,0 +1,56 @@
+"""Content-addressed blobs. Writes are atomic, and every read is checked against its digest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from farm.digests import DigestMemo
+from tasks.errors import FarmError
+
+SCHEMA = 1
+MARKER = "farm-store.json"
+
+
+class BlobLost(FarmError):
+    """A blob is missing, or was corrupt and has been removed."""
+
+    def __init__(self, digest: str) -> None:
+        super().__init__(f"blob {digest[:16]} is missing from the store, or was corrupt. Build the batch again.")
+        self.digest = digest
+
+
+class Blob(NamedTuple):
+    digest: str
+    size: int
+    written: float
+
+
+class Store(Protocol):
+    """Every method raises Unreachable when the store does not answer or has no room."""
+
+    url: str
+    memo: DigestMemo
+
+    def read_marker(self) -> bytes | None: ...
+
+    def write_marker(self, content: bytes) -> None: ...
+
+    def put_bytes(self, data: bytes) -> str: ...
+
+    def put_file(self, path: Path | str) -> str:
+        """Gives the digest of what was stored, even if the file changed meanwhile."""
+
+    def read(self, reference: str) -> bytes:
+        """Raises BlobLost."""
+
+    def copy_to(self, reference: str, target: Path | str) -> None:
+        """With the reference's run bit. Raises BlobLost, and then leaves no target."""
+
+    def lacking(self, digests: Collection[str]) -> set[str]:
+        """Those that are missing or, as far as can be told cheaply, corrupt."""
+
+    def blobs(self) -> Iterator[Blob]: ...
+
+    def delete(self, digests: Collection[str]) -> None: ...

@@ -1,0 +1,181 @@
+"""A store in an S3-compatible bucket, read through a blob cache on this host."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import boto3
+import botocore.session
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from farm.digests import DigestMemo
+from farm.store import MARKER, Blob, BlobLost
+from farm.store.blob_cache import BlobCache
+from tasks.errors import InputError, Unreachable
+from tasks.files import CHUNK, digest_of
+from tasks.userfile import suggest
+
+T = TypeVar("T")
+
+_OPTIONS = ("endpoint", "region", "addressing")
+_PARALLEL = 16
+_SINGLE_PART_BYTES = 64 * 2**20
+_EVICTION_RACES = 3
+
+
+class S3Store:
+    def __init__(self, url: str, cache: BlobCache) -> None:
+        parts = urlsplit(url)
+        self._options = dict(parse_qsl(parts.query))
+        if "@" in url or not parts.netloc:
+            raise InputError(
+                "a store URL is s3://BUCKET/PREFIX?endpoint=URL. Give credentials as AWS_ACCESS_KEY_ID and "
+                "AWS_SECRET_ACCESS_KEY, never in the URL, which the broker passes on to every host."
+            )
+        for option in self._options.keys() - set(_OPTIONS):
+            raise InputError(f"the store URL has the unknown option '{option}'. {suggest(option, _OPTIONS, 'options')}")
+        if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+            self._options.setdefault("endpoint", endpoint)
+        self._bucket = parts.netloc
+        self._prefix = (parts.path.strip("/") + "/").lstrip("/")
+        self._cache = cache
+        self.url = f"s3://{self._bucket}/{self._prefix}?{urlencode(self._options, safe=':/')}".rstrip("?")
+        self.memo = DigestMemo()
+
+    @cached_property
+    def _client(self) -> Any:
+        session = botocore.session.get_session()
+        if os.environ.get("AWS_EC2_METADATA_DISABLED", "true").lower() != "false":
+            # Otherwise missing credentials become a slow query to a cloud metadata address.
+            session.get_component("credential_provider").remove("iam-role")
+        config = Config(
+            connect_timeout=5,
+            read_timeout=30,
+            retries={"max_attempts": 2, "mode": "standard"},
+            max_pool_connections=_PARALLEL,
+            s3={"addressing_style": self._options.get("addressing", "auto")},
+            # Several S3-compatible servers refuse the newer checksums, and digests are checked here anyway.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        try:
+            return boto3.Session(botocore_session=session).client(
+                "s3", endpoint_url=self._options.get("endpoint"), region_name=self._options.get("region"), config=config
+            )
+        except ValueError as error:
+            raise InputError(
+                f"the store {self.url}: {error}. An endpoint is http://HOST:PORT or https://HOST."
+            ) from None
+
+    def read_marker(self) -> bytes | None:
+        with self._reaching():
+            body = self._get(self._prefix + MARKER)
+            return bytes(body.read()) if body else None
+
+    def write_marker(self, content: bytes) -> None:
+        with self._reaching():
+            self._client.put_object(Bucket=self._bucket, Key=self._prefix + MARKER, Body=content)
+
+    def put_bytes(self, data: bytes) -> str:
+        return self._upload(lambda: self._cache.put_bytes(data))
+
+    def put_file(self, path: Path | str) -> str:
+        return self._upload(lambda: self._cache.put_file(path))
+
+    def read(self, reference: str) -> bytes:
+        return self._through_cache(digest_of(reference), lambda: self._cache.read(reference))
+
+    def copy_to(self, reference: str, target: Path | str) -> None:
+        self._through_cache(digest_of(reference), lambda: self._cache.copy_to(reference, target))
+
+    def lacking(self, digests: Collection[str]) -> set[str]:
+        """Asks only whether each exists. A corrupt one is found, and removed, when it is read."""
+        with self._reaching():
+            client = self._client
+
+            def is_missing(digest: str) -> bool:
+                try:
+                    client.head_object(Bucket=self._bucket, Key=self._key(digest))
+                except ClientError as error:
+                    if error.response["Error"]["Code"] in ("404", "NoSuchKey"):
+                        return True
+                    raise
+                return False
+
+            with ThreadPoolExecutor(_PARALLEL) as pool:
+                return {digest for digest, lost in zip(digests, pool.map(is_missing, digests), strict=True) if lost}
+
+    def blobs(self) -> Iterator[Blob]:
+        with self._reaching():
+            pages = self._client.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}blobs/"):
+                for item in page.get("Contents", ()):
+                    yield Blob(item["Key"].rpartition("/")[2], item["Size"], item["LastModified"].timestamp())
+
+    def delete(self, digests: Collection[str]) -> None:
+        with self._reaching(), ThreadPoolExecutor(_PARALLEL) as pool:
+            client = self._client
+            list(pool.map(lambda digest: client.delete_object(Bucket=self._bucket, Key=self._key(digest)), digests))
+
+    def _upload(self, stage: Callable[[], str]) -> str:
+        """From the cached copy, which no one can edit meanwhile."""
+        with self._reaching():
+            for _ in range(_EVICTION_RACES):
+                digest = stage()
+                with contextlib.suppress(FileNotFoundError), open(self._cache.path(digest), "rb") as stream:
+                    if os.fstat(stream.fileno()).st_size <= _SINGLE_PART_BYTES:
+                        self._client.put_object(Bucket=self._bucket, Key=self._key(digest), Body=stream)
+                    else:
+                        self._client.upload_fileobj(stream, self._bucket, self._key(digest))
+                    self._cache.used(digest, new=True)
+                    return digest
+        raise self._cache_too_small()
+
+    def _through_cache(self, digest: str, use: Callable[[], T]) -> T:
+        for downloads in range(_EVICTION_RACES + 1):
+            with contextlib.suppress(BlobLost):
+                result = use()
+                self._cache.used(digest, new=downloads > 0)
+                return result
+            with self._reaching():
+                body = self._get(self._key(digest))
+                if body is None:
+                    raise BlobLost(digest)
+                if (found := self._cache.put_chunks(body.iter_chunks(CHUNK))) != digest:
+                    self._cache.delete([found])
+                    self.delete([digest])
+                    raise BlobLost(digest)
+        raise self._cache_too_small()
+
+    def _cache_too_small(self) -> Unreachable:
+        return Unreachable("blobs are evicted from this host's cache before they are used. Raise FARM_BLOB_CACHE_GB.")
+
+    def _get(self, key: str) -> Any:
+        try:
+            return self._client.get_object(Bucket=self._bucket, Key=key)["Body"]
+        except ClientError as error:
+            if error.response["Error"]["Code"] in ("404", "NoSuchKey"):
+                return None
+            raise
+
+    def _key(self, digest: str) -> str:
+        return f"{self._prefix}blobs/{digest[:2]}/{digest}"
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (BotoCoreError, ClientError, Boto3Error) as error:
+            raise Unreachable(
+                f"the store {self.url} cannot be used: {error}. Check its endpoint, that the bucket exists, and "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            ) from None

@@ -1,0 +1,212 @@
+"""A claimed task's life on a worker: key, cache, run, store, commit."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from farm.ledger import Ledger
+from farm.ledger.records import SUCCESS, Claim, NewTask, Result, Setback, Task
+from farm.planning.contents import Steps
+from farm.planning.graph import expansion_of, linked, resolve_hits, rows_for
+from farm.planning.keys import key_of
+from farm.routing import Choice
+from farm.running import ToolKilled, lay_out, needed_outputs, run_step, store_outputs
+from farm.store import BlobLost, Store
+from farm.worker import policy
+from farm.worker.lease import holding
+from farm.worker.toolchains import Toolchains
+from tasks import conditions, registry
+from tasks.devices.model import Device
+from tasks.errors import FarmError, Interrupted, Unreachable
+from tasks.files import Files
+from tasks.log import CappedLog
+from tasks.plan import Step
+from tasks.toolchains.model import Platform, Toolchain
+from tasks.workspace import Workspace
+
+T = TypeVar("T")
+
+logger = logging.getLogger("farm.worker")
+
+# Finished work is worth holding on to while the store or the broker is away.
+_STORE_PATIENCE_SECONDS = 30
+_BROKER_PATIENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Executor:
+    worker: str
+    ledger: Ledger
+    store: Store
+    steps: Steps
+    toolchains: Toolchains
+    scratch: Path
+    lease_seconds: float
+
+    def execute(self, claim: Claim, toolchain: str, device: Device | None = None) -> None:
+        log = CappedLog()
+        root = self.scratch / claim.token
+        with holding(self.ledger, claim, self.lease_seconds, log) as lost:
+            attempt = _Attempt(self, claim, toolchain, device, root, log, lost)
+            try:
+                try:
+                    attempt.run()
+                except Interrupted:
+                    logger.info("%s %s: cancelled, or its lease was lost", claim.task.id, claim.task.label)
+                except (FarmError, OSError) as error:
+                    attempt.set_back(error)
+            except (Unreachable, Interrupted) as error:
+                logger.warning("%s: left to its lease: %s", claim.task.id, error)
+            finally:
+                shutil.rmtree(root, ignore_errors=True)
+
+
+@dataclass
+class _Attempt:
+    executor: Executor
+    claim: Claim
+    toolchain_name: str
+    device: Device | None
+    root: Path
+    log: CappedLog
+    lost: threading.Event
+
+    def __post_init__(self) -> None:
+        self.ledger, self.store, self.task = self.executor.ledger, self.executor.store, self.claim.task
+        self.needs: list[Task] = []
+
+    def run(self) -> None:
+        header = self.claim.header
+        step = self.executor.steps.of(self.task.about)
+        self.needs = self._with_broker(lambda: self.ledger.tasks(self.task.batch, self.task.needs))
+        if any(need.state.state not in SUCCESS for need in self.needs):
+            return self._give_back(Setback(kind="wait", why="something that it needs is being made again"))
+        needed = needed_outputs(self.needs)
+        toolchain, platform = self._toolchain()
+        keyed = registry.stage(step.stage).cacheable
+        key = key_of(step, needed, platform.id, header.structural)
+
+        use_cache, entry = keyed and step.stage not in header.fresh, ""
+        while True:
+            verdict, entry = self._begin(key, use_cache, entry)
+            if verdict != "cached":
+                break
+            cached = Result.model_validate_json(entry)
+            fits = conditions.hold(cached.conditions, step.loose, toolchain.inventory, toolchain)
+            if fits and not self.store.lacking(cached.digests()):
+                return self._commit(cached, hit=True, expansion=self._expansion(step, cached, toolchain, platform))
+        if verdict != "run":
+            return None
+
+        result, cacheable = self._run(step, needed, toolchain)
+        result = result.model_copy(update={"key": key if keyed else None})
+        if self.device and policy.worth_another_device(result, self.task.state, self.ledger.fleet.workers()):
+            return self._give_back(Setback(kind="elsewhere", why=f"failed on {self.task.state.device}: {result.error}"))
+        expansion = self._expansion(step, result, toolchain, platform) if result.status in SUCCESS else []
+        return self._commit(result, keyed=keyed, cacheable=keyed and cacheable, expansion=expansion)
+
+    def set_back(self, error: Exception) -> None:
+        """What went wrong is no fault of the work itself."""
+        if isinstance(error, ToolKilled):
+            return self._give_back(Setback(kind="killed", why=str(error), delay=1))
+        why = str(error) if isinstance(error, FarmError) else f"the worker cannot use its folder: {error}"
+        lost = error.digest if isinstance(error, BlobLost) else None
+        delay = policy.back_off(self.task.state.faults, blob_lost=lost is not None)
+        if delay is None or not isinstance(error, Unreachable | BlobLost | OSError):
+            tried = f"gave up after {self.task.state.faults + 1} tries: " if delay is None else ""
+            reason = getattr(error, "reason", "infrastructure")
+            return self._commit(Result(status="failed", error=tried + why, reason=reason, worker=self.executor.worker))
+        remake = [need.number for need in self.needs if need.result and lost in need.result.digests()]
+        if lost and not remake and self.task.state.parent is not None:
+            remake = [self.task.state.parent]
+        return self._give_back(Setback(kind="fault", why=why, delay=delay, lost_blob=lost, remake=remake))
+
+    def _toolchain(self) -> tuple[Toolchain, Platform]:
+        toolchain = self.executor.toolchains.current(self.toolchain_name)
+        wanted = self.task.state.platform
+        if self.task.about.chip or wanted == toolchain.platform.id:
+            return toolchain, toolchain.platform
+        if wanted == toolchain.platform.for_host().id:
+            return toolchain, toolchain.platform.for_host()
+        raise Unreachable(f"the toolchain '{toolchain.name}' of {self.executor.worker} has changed")
+
+    def _begin(self, key: str, use_cache: bool, refused: str) -> tuple[str, str]:
+        return self._with_broker(lambda: self.ledger.begin(self.claim, key, use_cache=use_cache, refused=refused))
+
+    def _run(self, step: Step, needed: Files, toolchain: Toolchain) -> tuple[Result, bool]:
+        started = time.monotonic()
+        timeout = step.timeout or self.claim.header.timeout
+        workspace = Workspace(self.root, toolchain, timeout, self.device, self.lost, self.log)
+        lay_out(step.loose | step.inputs | needed, workspace.inputs, self.store)
+        result = run_step(step, workspace, structural=self.claim.header.structural)
+        seconds = round(time.monotonic() - started, 3)
+        self._toolchain()
+
+        loose = {conditions.INPUT + path for path in step.loose}
+        held = {name: value for name, value in workspace.conditions.items() if not name.startswith(conditions.INPUT)}
+        held |= {name: value for name, value in workspace.conditions.items() if name in loose}
+        cacheable = workspace.cacheable and conditions.hold(held, step.loose, toolchain.inventory, toolchain)
+        notes = result.notes
+        if self.task.state.first_error:
+            notes += (f"second try, after it {self.task.state.first_error}",)
+
+        def keep() -> dict[str, object]:
+            log = self.store.put_bytes(self.log.content()) if self.log.written else None
+            return {"outputs": store_outputs(workspace.outputs, self.store), "log": log}
+
+        facts = {"task": self.task.id, "worker": self.executor.worker, "seconds": seconds, "conditions": held}
+        kept = self._patiently(keep, _STORE_PATIENCE_SECONDS)
+        return result.model_copy(update={**facts, **kept, "notes": notes}), cacheable
+
+    def _expansion(self, step: Step, result: Result, toolchain: Toolchain, platform: Platform) -> list[NewTask]:
+        """Also for a step that has expanded before: it runs again only because a blob was lost, perhaps this plan."""
+        steps = expansion_of(step, result.outputs, self.store.read)
+        if not steps:
+            return []
+        header = self.claim.header
+        nodes = linked(self.task.about.set, steps, 0, self.task.state.queue, Choice(platform, (toolchain.inventory,)))
+        cache, read = self.ledger.cache, self.store.read
+        resolve_hits(nodes, cache, self.store, read, fresh=header.fresh, structural=header.structural)
+        return rows_for(nodes, cache, self.store.put_bytes)
+
+    def _commit(
+        self,
+        result: Result,
+        *,
+        hit: bool = False,
+        keyed: bool = False,
+        cacheable: bool = False,
+        expansion: list[NewTask] | None = None,
+    ) -> None:
+        accepted = self._with_broker(
+            lambda: self.ledger.commit(
+                self.claim, result, hit=hit, keyed=keyed, cacheable=cacheable, expansion=expansion or ()
+            )
+        )
+        outcome = "cached" if hit else f"{result.status} in {result.seconds:.1f} s"
+        logger.info("%s %s: %s", self.task.id, self.task.label, outcome if accepted else "late commit refused")
+
+    def _give_back(self, setback: Setback) -> None:
+        logger.warning("%s %s: will be tried again: %s", self.task.id, self.task.label, setback.why)
+        self._with_broker(lambda: self.ledger.give_back(self.claim, setback))
+
+    def _with_broker(self, action: Callable[[], T]) -> T:
+        return self._patiently(action, _BROKER_PATIENCE_SECONDS)
+
+    def _patiently(self, action: Callable[[], T], seconds: float) -> T:
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                return action()
+            except Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+                if self.lost.wait(0.25):
+                    raise Interrupted("its lease was lost") from None

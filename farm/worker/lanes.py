@@ -1,0 +1,98 @@
+"""Keeps the wanted lanes running: Celery may exit when Redis restarts, and devices and toolchains come and go."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO
+
+import psutil
+
+from farm.worker.slot import LaneConfig
+
+logger = logging.getLogger("farm.worker")
+
+_RESTART_SECONDS = 1.0
+
+
+@dataclass
+class _Lane:
+    process: subprocess.Popen[bytes]
+    shape: tuple[object, ...]
+    draining: bool = False
+
+
+class Lanes:
+    def __init__(self, output: IO[bytes] | None) -> None:
+        """With `output`, lanes write there and leave this process's terminal, as those of a local farm do."""
+        self._output = output
+        self._running: dict[str, _Lane] = {}
+        self._not_before: dict[str, float] = {}
+        self.failures = 0
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def match(self, wanted: Mapping[str, LaneConfig]) -> None:
+        """A lane that is no longer wanted as it is finishes its tasks first."""
+        for name, lane in list(self._running.items()):
+            if lane.process.poll() is not None:
+                del self._running[name]
+                if not lane.draining:
+                    logger.warning("the %s lane exited with status %s", name, lane.process.returncode)
+                    self._not_before[name] = time.monotonic() + _RESTART_SECONDS
+                    self.failures += 1
+            elif not lane.draining and (name not in wanted or _shape(wanted[name]) != lane.shape):
+                lane.draining = True
+                lane.process.terminate()
+        for name, config in wanted.items():
+            if name not in self._running and time.monotonic() >= self._not_before.get(name, 0):
+                self._running[name] = _Lane(self._start(config), _shape(config))
+
+    def kill(self) -> None:
+        """Each pool process's guardian then kills its tool, and is waited for."""
+        family: list[psutil.Process] = []
+        for lane in self._running.values():
+            with contextlib.suppress(psutil.Error):
+                family += psutil.Process(lane.process.pid).children(recursive=True)
+            lane.process.kill()
+            lane.process.wait()
+        self._running.clear()
+        deadline = time.monotonic() + 5
+        while any(map(_is_alive, family)) and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _start(self, config: LaneConfig) -> subprocess.Popen[bytes]:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
+        # In a folder of its own, since Python would import a tasks.py from the user's. The configuration holds
+        # the broker's password, so it is no argument.
+        process = subprocess.Popen(
+            [sys.executable, "-c", "from farm.worker.lane import main; main()"],
+            cwd=config.folder,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=self._output or sys.__stderr__,
+            stderr=self._output,
+            start_new_session=self._output is not None,
+        )
+        assert process.stdin
+        with contextlib.suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(config.model_dump_json().encode())
+        return process
+
+
+def _shape(config: LaneConfig) -> tuple[object, ...]:
+    return (*config.queues.items(), config.size)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,112 @@
+"""What one pool process does when a message wakes it: get room or a device, claim a task, and run it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import time
+from pathlib import Path
+
+from farm.ledger import Ledger
+from farm.ledger.fleet import device_id
+from farm.ledger.records import Claim, Result, Setback
+from farm.planning.contents import Steps
+from farm.settings import Settings
+from farm.store.opening import open_store
+from farm.worker.capacity import is_short_of_memory
+from farm.worker.execute import Executor
+from farm.worker.toolchains import Toolchains
+from tasks.devices.discover import discover
+from tasks.devices.lock import try_lock
+from tasks.devices.model import Device, Discovery
+from tasks.errors import FarmError
+from tasks.model import Model
+
+LOG_FORMAT = "%(asctime)s %(message)s"
+DEVICES_FILE = "devices.json"
+TASKS_FOLDER = "tasks"
+
+logger = logging.getLogger("farm.worker")
+
+_PAUSE_SECONDS = 0.2
+_DEVICE_RETRY_SECONDS = 1.0
+
+
+class LaneConfig(Model):
+    """A lane is one Celery worker: the compile slots, or the devices of one SoC."""
+
+    worker: str
+    supervisor: int
+    broker: str
+    store: str
+    home: Path
+    folder: Path
+    lease_seconds: float
+    toolchains: Toolchains
+    queues: dict[str, str]
+    """Queue -> the toolchain that serves it."""
+    size: int
+    soc: str | None = None
+    named_devices: tuple[str, ...] = ()
+    mind_memory: bool = False
+    quiet: bool = False
+
+
+class Slot:
+    def __init__(self, config: LaneConfig) -> None:
+        self._config = config
+        self._ledger = Ledger(config.broker, timeout=max(config.lease_seconds, 10))
+        store = open_store(config.store, Settings(config.home))
+        scratch = config.folder / TASKS_FOLDER
+        self._executor = Executor(
+            config.worker, self._ledger, store, Steps(store.read), config.toolchains, scratch, config.lease_seconds
+        )
+
+    def wake(self, queue: str) -> None:
+        """A message that leads to no claim is not missed: reconciling sends another while work is ready."""
+        try:
+            if self._config.soc:
+                self._run_on_a_device(queue)
+            elif self._has_room() and (claim := self._claim(queue)):
+                self._executor.execute(claim, self._config.queues[queue])
+        except FarmError as error:
+            logger.warning("%s", error)
+            time.sleep(_PAUSE_SECONDS)
+
+    def _has_room(self) -> bool:
+        """With nothing of this worker's running, no memory would come free by waiting."""
+        if self._config.mind_memory and is_short_of_memory() and os.listdir(self._executor.scratch):
+            time.sleep(_PAUSE_SECONDS)
+            return False
+        return True
+
+    def _claim(self, queue: str, device: str = "") -> Claim | None:
+        return self._ledger.claim(queue, self._config.worker, self._config.lease_seconds, device)
+
+    def _run_on_a_device(self, queue: str) -> None:
+        known = Discovery.model_validate_json((self._config.folder / DEVICES_FILE).read_bytes()).devices
+        mine = [device for device in known if device.soc == self._config.soc and device.usable]
+        for device in sorted(mine, key=lambda device: bool(device.pids)):
+            if lock := try_lock(device):
+                with contextlib.closing(lock):
+                    if claim := self._claim(queue, device_id(self._config.worker, device)):
+                        return self._run_if_fit(claim, device, self._config.queues[queue])
+        return time.sleep(_PAUSE_SECONDS)
+
+    def _run_if_fit(self, claim: Claim, device: Device, toolchain: str) -> None:
+        """The device is asked again, since its last check may be seconds old."""
+        env = next(iter(self._config.toolchains.probed.values())).env
+        found = discover(env, self._config.named_devices).devices
+        now = next((one for one in found if one.logical_id == device.logical_id), None)
+        if now is None or not now.usable:
+            why = f"device {device.logical_id} is unusable: {now.reason if now else 'npu-smi no longer lists it'}"
+        elif now.pids and claim.task.about.stage == "profile":
+            why = f"process {now.pids[0]}, which is not the farm's, is on device {device.logical_id}"
+            state, header = claim.task.state, claim.header
+            if (state.started or 0) - (state.ready or 0) > (header.device_wait or header.timeout):
+                self._ledger.commit(claim, Result(status="skipped-no-npu", error=f"no free device: {why}"))
+                return
+        else:
+            return self._executor.execute(claim, toolchain, now)
+        self._ledger.give_back(claim, Setback(kind="wait", why=why, delay=_DEVICE_RETRY_SECONDS))

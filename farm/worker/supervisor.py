@@ -1,0 +1,218 @@
+"""The worker as the fleet sees it: it says what it offers, watches its toolchains and devices, and reconciles."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from farm import __version__, routing
+from farm.ledger import Ledger
+from farm.ledger.fleet import WorkerRecord, device_id
+from farm.reconcile import reconcile
+from farm.settings import Settings, positive_number
+from farm.worker import capacity, policy
+from farm.worker.lanes import Lanes
+from farm.worker.scratch import scratch_folder
+from farm.worker.slot import DEVICES_FILE, TASKS_FOLDER, LaneConfig
+from farm.worker.toolchains import Toolchains
+from tasks.devices.discover import discover
+from tasks.devices.model import Device, Discovery
+from tasks.errors import FarmError, Unreachable
+
+logger = logging.getLogger("farm.worker")
+
+_TICK_SECONDS = 0.1
+_BEAT_SECONDS = 0.5
+_ASK_COMPILER_SECONDS = 2.0
+_DEVICE_CHECK_SECONDS = 5.0
+
+
+def default_name() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}"
+
+
+@dataclass
+class Supervisor:
+    settings: Settings
+    broker: str
+    store: str
+    toolchains: Toolchains
+    slots: int | None = None
+    """None sizes them from cores and memory, and makes tasks wait while memory is short."""
+    named_devices: Sequence[str] | None = ()
+    """None leaves devices alone."""
+    name: str = field(default_factory=default_name)
+    pool: str = ""
+    output: IO[bytes] | None = None
+
+    def __post_init__(self) -> None:
+        self.drain = threading.Event()
+        self.halt = threading.Event()
+        self.lanes = Lanes(self.output)
+        self.last_tick = time.monotonic()
+        self.broker_up = True
+        self._ledger = Ledger(self.broker, timeout=5)
+        self._size = capacity.default_slots() if self.slots is None else self.slots
+        self._check_seconds = positive_number("FARM_DEVICE_CHECK_SECONDS", _DEVICE_CHECK_SECONDS)
+        self._probing = False
+        self._strikes: dict[str, int] = {}
+        self._found = Discovery()
+        self._written: list[Device] | None = None
+        self._beat_lock = threading.Lock()
+        self._check_devices()
+
+    def run(self) -> None:
+        """Until `drain` is set and every task has ended, or `halt` is set."""
+        watchers = (
+            (self._watch_toolchains, _TICK_SECONDS),
+            (self._check_devices, self._check_seconds),
+            (self._beat_and_reconcile, _BEAT_SECONDS),
+        )
+        self._asked_compiler = time.monotonic()
+        with scratch_folder(self.settings.folder("scratch")) as folder:
+            (folder / TASKS_FOLDER).mkdir()
+            try:
+                self._tick(folder)
+                self._beat_and_reconcile()
+                for action, period in watchers:
+                    threading.Thread(target=self._repeat, args=(action, period), daemon=True).start()
+                while not self.halt.wait(_TICK_SECONDS) and (len(self.lanes) or not self.drain.is_set()):
+                    self._tick(folder)
+            finally:
+                self.halt.set()
+                self.lanes.kill()
+                with self._beat_lock, contextlib.suppress(Unreachable):
+                    self._ledger.fleet.leave(self.record())
+
+    def record(self) -> WorkerRecord:
+        offers, devices = self.toolchains.offers(), self.devices()
+        chips = [chip for device in devices if device.usable for chip in routing.chips_of(device)]
+        queues = [*(routing.build_queues(self.pool, offers) if self._size else ())]
+        queues += routing.case_queues(self.pool, offers, dict.fromkeys(chips))
+        return WorkerRecord(
+            id=self.name,
+            host=socket.gethostname(),
+            version=__version__,
+            pool=self.pool,
+            state="draining" if self.drain.is_set() else "probing" if self._probing else "ready",
+            slots=self._size,
+            lease_seconds=self.settings.lease_seconds,
+            offers=[offer.model_copy(update={"builds": offer.builds and self._size > 0}) for offer in offers],
+            devices=devices,
+            queues=[] if self.drain.is_set() else queues,
+            short_of_memory=self.slots is None and capacity.is_short_of_memory(),
+        )
+
+    def devices(self) -> list[Device]:
+        return [policy.judged(one, self._strikes.get(device_id(self.name, one), 0)) for one in self._found.devices]
+
+    def _tick(self, folder: Path) -> None:
+        devices = self.devices()
+        if devices != self._written:
+            with contextlib.suppress(OSError):
+                (folder / "devices.new").write_text(Discovery(devices=devices).model_dump_json())
+                (folder / "devices.new").replace(folder / DEVICES_FILE)
+                self._written = devices
+        self.lanes.match({} if self.drain.is_set() else self._wanted_lanes(folder, devices))
+        self.last_tick = time.monotonic()
+
+    def _wanted_lanes(self, folder: Path, devices: list[Device]) -> dict[str, LaneConfig]:
+        offers = self.toolchains.offers()
+        slots = LaneConfig(
+            worker=self.name,
+            supervisor=os.getpid(),
+            broker=self.broker,
+            store=self.store,
+            home=self.settings.home,
+            folder=folder,
+            lease_seconds=self.settings.lease_seconds,
+            toolchains=self.toolchains,
+            queues=routing.build_queues(self.pool, offers),
+            size=self._size,
+            named_devices=tuple(self.named_devices or ()),
+            mind_memory=self.slots is None,
+            quiet=self.output is not None,
+        )
+        wanted = {"slots": slots} if self._size else {}
+        sizes = Counter(device.soc for device in devices)
+        for device in (device for device in devices if device.usable):
+            if device.soc and device.soc not in wanted:
+                queues = routing.case_queues(self.pool, offers, routing.chips_of(device))
+                update = {"queues": queues, "size": sizes[device.soc], "soc": device.soc}
+                wanted[device.soc] = slots.model_copy(update=update)
+        return wanted
+
+    def _repeat(self, action: Callable[[], None], period: float) -> None:
+        while not self.halt.wait(period):
+            try:
+                action()
+            except Exception:
+                logger.exception("a worker's check failed, and will be repeated")
+
+    def _beat(self) -> None:
+        with self._beat_lock:
+            if not self.halt.is_set():
+                record = self.record()
+                platforms = [offer.platform for offer in record.offers]
+                self._ledger.fleet.remember_platforms([*platforms, *(one.for_host() for one in platforms)])
+                asked_to_drain, self._strikes = self._ledger.fleet.beat(record)
+                if asked_to_drain:
+                    self.drain.set()
+
+    def _beat_and_reconcile(self) -> None:
+        try:
+            self._beat()
+            reconcile(self._ledger, self.settings, self.pool)
+        except Unreachable as error:
+            if self.broker_up:
+                logger.warning("%s Carrying on until it is back.", error)
+            self.broker_up = False
+        else:
+            if not self.broker_up:
+                logger.info("the broker is back")
+            self.broker_up = True
+
+    def _watch_toolchains(self) -> None:
+        """Submitters take hits by the platform that is offered here, so they are told to wait while it is in doubt."""
+        ask_compiler = time.monotonic() - self._asked_compiler > _ASK_COMPILER_SECONDS
+        if ask_compiler:
+            self._asked_compiler = time.monotonic()
+        if stale := self.toolchains.stale(ask_compiler=ask_compiler):
+            self._probing = True
+            with contextlib.suppress(Unreachable):
+                self._beat()
+            for name in stale:
+                before = self.toolchains.probed[name].platform
+                try:
+                    after = self.toolchains.probe_again(name).platform
+                except FarmError as error:
+                    logger.warning("toolchain %s cannot be used: %s", name, error)
+                    self.halt.wait(_ASK_COMPILER_SECONDS)
+                    return
+                if after != before:
+                    logger.info("toolchain %s is now %s", name, routing.describe(after))
+            self._probing = False
+            with contextlib.suppress(Unreachable):
+                self._beat()
+
+    def _check_devices(self) -> None:
+        if self.named_devices is None:
+            return
+        found = discover(next(iter(self.toolchains.probed.values())).env, self.named_devices)
+        if found.problem and found.problem != self._found.problem:
+            logger.warning("%s", found.problem)
+        if found.problem and not found.devices:
+            unusable = {"usable": False, "reason": found.problem}
+            found = found.model_copy(
+                update={"devices": [one.model_copy(update=unusable) for one in self._found.devices]}
+            )
+        self._found = found

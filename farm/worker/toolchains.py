@@ -1,0 +1,66 @@
+"""The toolchains that a worker offers, kept true while it runs."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from farm.ledger.fleet import Offer
+from tasks.errors import InputError
+from tasks.model import Model, UserModel
+from tasks.toolchains.model import Toolchain
+from tasks.toolchains.probe import DEFAULT_NAME, ToolchainConfig, bisheng_changed, probe
+from tasks.toolchains.witnesses import is_current
+from tasks.userfile import load
+
+
+class ToolchainsFile(UserModel):
+    toolchain: dict[str, ToolchainConfig]
+
+
+class Toolchains(Model):
+    configs: dict[str, ToolchainConfig]
+    probed: dict[str, Toolchain]
+
+    @classmethod
+    def load(cls, file: Path | None) -> Toolchains:
+        configs = _read(file) if file else {DEFAULT_NAME: ToolchainConfig()}
+        return cls(configs=configs, probed={name: probe(name, config) for name, config in configs.items()})
+
+    def stale(self, *, ask_compiler: bool = False) -> list[str]:
+        return [
+            name
+            for name, toolchain in self.probed.items()
+            if not is_current(toolchain) or (ask_compiler and bisheng_changed(toolchain))
+        ]
+
+    def probe_again(self, name: str) -> Toolchain:
+        self.probed[name] = probe(name, self.configs[name])
+        return self.probed[name]
+
+    def current(self, name: str) -> Toolchain:
+        return self.probed[name] if is_current(self.probed[name]) else self.probe_again(name)
+
+    def offers(self) -> list[Offer]:
+        return [
+            Offer(name=name, platform=one.platform, inventory=one.inventory, builds=self.configs[name].builds)
+            for name, one in self.probed.items()
+        ]
+
+
+def _read(file: Path) -> dict[str, ToolchainConfig]:
+    base = file.absolute().parent
+    configs = {}
+    for name, config in load(file, ToolchainsFile).toolchain.items():
+        if not re.fullmatch(r"[\w.+-]+", name) or name == "any":
+            raise InputError(f"{file}: '{name}' cannot name a toolchain. Use letters, digits, dots and dashes.")
+        activate = base / config.activate.expanduser() if config.activate else None
+        if activate and not activate.is_file():
+            raise InputError(f"{file}: toolchain.{name}.activate: {activate} does not exist. Correct the path.")
+        python = (
+            str(base / Path(config.python).expanduser()) if config.python and "/" in config.python else config.python
+        )
+        configs[name] = config.model_copy(update={"activate": activate, "python": python})
+    if not configs:
+        raise InputError(f"{file}: it names no toolchain. Add a table such as [toolchain.cann9].")
+    return configs
