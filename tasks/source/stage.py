@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from tasks.errors import StageFailed
 from tasks.model import Model
 from tasks.stage import Stage
+from tasks.standalone.stage import TRANSCRIPTS
 
 if TYPE_CHECKING:
     from tasks.workspace import Workspace
 
 OBJECTS = "objects"
-TRANSCRIPT = "transcripts/source.json"
+TRANSCRIPT = f"{TRANSCRIPTS}/source.json"
 UNCOMPILED = "linker input file unused because linking not done"
 
 

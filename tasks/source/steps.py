@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tasks.plan import SetPlan, Sources, Step, Tool
 from tasks.source.scaffold import Scaffold
-from tasks.source.stage import OBJECTS, TRANSCRIPT, SourceSpec
+from tasks.source.stage import OBJECTS, SourceSpec
 from tasks.standalone.layout import lay_out_project
 
 CMAKE_SECONDS = 120.0
@@ -34,7 +34,7 @@ def source_plan(scaffold: Scaffold, project: Path, env: Mapping[str, str], sourc
         arch=contract.arch if contract else None,
         spec=SourceSpec(project=layout.project, env=dict(env)).model_dump(),
         inputs=layout.files,
-        deliver={f"{OBJECTS}/": f"{OBJECTS}/", TRANSCRIPT: TRANSCRIPT},
+        deliver={f"{OBJECTS}/": f"{OBJECTS}/"},
         timeout=CMAKE_SECONDS,
     )
     tools: frozenset[Tool] = frozenset({"cmake", "bisheng"} if contract else {"cmake", "cxx"})

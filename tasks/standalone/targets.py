@@ -18,6 +18,10 @@ from tasks.standalone.layout import is_cmake_code, lay_out_project, remapped
 from tasks.standalone.stage import EXECUTABLES, StandaloneSpec
 from tasks.userfile import decode
 from tasks.wheels.layout import Layout
+from tasks.wheels.steps import COMPILE_INPUTS
+
+# Files that matter only to the targets that read them. A library or a linker script may be read with no trace.
+_SEPARABLE = (*COMPILE_INPUTS, ".md", ".txt", ".py", ".json")
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,11 @@ def target_steps(
     chosen = request.choose([target.entry for target in targets.values()])
     layout = lay_out_project(project, root or request.folder, request.outside, build_config or {}, sources)
     reached = _closures(layout, sources, targets)
-    separable = {path for path in layout.files if path.startswith(f"{layout.project}/") and not is_cmake_code(path)}
+    separable = {
+        path
+        for path in layout.files
+        if path.startswith(f"{layout.project}/") and path.endswith(_SEPARABLE) and not is_cmake_code(path)
+    }
     steps = []
     for name, target in targets.items():
         if target.entry in chosen:

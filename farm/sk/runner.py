@@ -1,0 +1,122 @@
+"""Runs one plan on the farm for a subcommand, and hands back its files and its log."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tasks.errors import InputError
+from tasks.log import readable
+from tasks.plan import Ended, SetPlan, SetRequest, Sources
+from tasks.source.names import PASSES, STRUCTURAL_PASS
+from tasks.standalone.cmake_run import Transcript
+from tasks.standalone.stage import TRANSCRIPTS
+from tasks.toolchains.environment import STRUCTURAL, build_variables
+
+if TYPE_CHECKING:
+    from farm.api import Farm
+    from farm.following import Progress
+    from farm.report import Report, TaskReport
+
+_MAX_SLOTS = 4096
+
+
+@dataclass(frozen=True)
+class Result:
+    out: Path
+    log: str
+    structural: bool
+    tasks: list[Ended] = field(default_factory=list)
+    """Empty if the set could not be planned."""
+    transcripts: dict[str, Transcript] = field(default_factory=dict)
+    """By path among a task's outputs."""
+
+    @property
+    def status(self) -> str:
+        if not self.tasks or any(task.status not in PASSES for task in self.tasks):
+            return "failed"
+        return STRUCTURAL_PASS if self.structural else "passed"
+
+    def move(self, name: str, target: Path) -> list[Path]:
+        """Put the content of a delivered folder into `target`, which is made even if there is none."""
+        target.mkdir(parents=True, exist_ok=True)
+        delivered = sorted((self.out / name).iterdir()) if (self.out / name).is_dir() else []
+        return [Path(shutil.move(path, target / path.name)) for path in delivered]
+
+    def transcript(self, path: str) -> Transcript:
+        return self.transcripts.get(path, Transcript())
+
+
+@dataclass(frozen=True)
+class Runner:
+    environ: Mapping[str, str]
+    tell: Callable[[str], None]
+    """Shows a line to the user."""
+
+    @property
+    def has_fleet(self) -> bool:
+        return bool(self.environ.get("FARM_BROKER", "").strip())
+
+    def request(self, folder: Path, arches: Iterable[str], env: Mapping[str, str] | None = None) -> SetRequest:
+        variables = {**build_variables(self.environ), **(env or {})}
+        return SetRequest(name="sk", folder=folder, arches=tuple(arches), env=variables)
+
+    @contextmanager
+    def run(self, plan: Callable[[Sources], SetPlan], slots: int | None = None) -> Iterator[Result]:
+        """A set that cannot be planned gives a failed result, as it would give the vendor's tool a failed build."""
+        from farm.api import Farm
+        from farm.options import BuildOptions
+
+        structural = self.environ.get(STRUCTURAL) == "1"
+        options = BuildOptions(slots=slots and min(slots, _MAX_SLOTS), structural=structural)
+        with Farm() as farm, tempfile.TemporaryDirectory(dir=farm.session.settings.folder("sk")) as out:
+            sources = farm.sources
+            try:
+                planned = plan(sources)
+            except InputError as error:
+                self.tell(str(error))
+                result = Result(Path(out), f"{error}\n", structural)
+            else:
+                report = farm.run({"sk": planned}, options, out, self._stall_teller())
+                result = self._result(farm, report, Path(out), structural)
+            yield result
+
+    def _stall_teller(self) -> Callable[[Progress], None]:
+        told: set[str | None] = {None}
+
+        def on_progress(progress: Progress) -> None:
+            if progress.stalled not in told:
+                told.add(progress.stalled)
+                self.tell(f"waiting: {progress.stalled}")
+
+        return on_progress
+
+    def _result(self, farm: Farm, report: Report, out: Path, structural: bool) -> Result:
+        summary = f"farm batch {report.batch}: {report.status}, {report.cache_hits} of {len(report.tasks)} tasks cached"
+        self.tell(summary)
+        recorded = {task.id: task for task in farm.session.ledger.tasks(report.batch)}
+        log, tasks, transcripts = [summary], [], {}
+        for task in report.tasks:
+            log += ["", _headline(task), readable(farm.log(task.id)).rstrip()]
+            if task.error and task.status != "skipped":
+                self.tell(_headline(task))
+            about = task.model_dump(include={"stage", "entry", "arch", "status", "details", "log"})
+            tasks.append(Ended(step=recorded[task.id].about.step, artifacts=[], **about))
+            # Read from the store, because nothing of a failed task is delivered.
+            outcome = recorded[task.id].result
+            for path, reference in outcome.outputs.items() if outcome else ():
+                if path.startswith(f"{TRANSCRIPTS}/"):
+                    transcripts[path] = Transcript.model_validate_json(farm.sources.read(reference))
+        structural = structural or any(task.status == STRUCTURAL_PASS for task in tasks)
+        return Result(out, "\n".join(log) + "\n", structural, tasks, transcripts)
+
+
+def _headline(task: TaskReport) -> str:
+    what = " ".join(filter(None, (task.stage, task.entry, task.arch)))
+    origin = f", cached from {task.reused_from}" if task.cache_hit else ""
+    return "; ".join([f"[{what}] {task.status}{origin}", *filter(None, [task.error, *task.notes])])
