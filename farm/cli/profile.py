@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -55,15 +58,16 @@ def read(
     fusion = judge(profile.kernels, expect_fused and expect_fused.strip(), absent)
     if as_json:
         recorded = {key: {getattr(record, key) for _, record in runs} for key in ("soc", "driver", "cann")}
-        say_json(
-            {
-                "schema": 1,
-                **{key: values.pop() if len(values) == 1 else None for key, values in recorded.items()},
-                **profile.model_dump(),
-                "notes": notes,
-                "fusion": fusion.model_dump() if fusion else None,
-            }
-        )
+        document = {
+            "schema": 1,
+            **{key: values.pop() if len(values) == 1 else None for key, values in recorded.items()},
+            **dict(profile),
+            "notes": notes,
+            "fusion": fusion.model_dump() if fusion else None,
+        }
+        # Streamed, since with many kernels the text would take more memory than the reading did.
+        json.dump(document, sys.stdout, indent=2, default=dataclasses.asdict)
+        say()
     else:
         headings = ("kernel", "type", "count", "total us", "median us", "p95 us", "busiest pipe")
         say_table(headings, [_row(kernel) for kernel in profile.kernels[:top]])

@@ -21,7 +21,7 @@ from tasks.stage import Stage
 from tasks.workspace import Workspace
 
 TOP_KERNELS = 20
-_KERNEL_FIELDS = {"name", "type", "count", "total_us", "median_us", "p95_us"}
+_KERNEL_FIELDS = ("name", "type", "count", "total_us", "median_us", "p95_us")
 
 
 @dataclass
@@ -131,7 +131,7 @@ def _details(series: _Series) -> dict[str, Any]:
         "launches": measurement.side.launches if measurement else 0,
         "total_us": measurement.side.total_us if measurement else 0.0,
         "repeats_us": [profile.total_us for profile in series.profiles],
-        "kernels": [kernel.model_dump(include=_KERNEL_FIELDS) for kernel in kernels],
+        "kernels": [{key: getattr(kernel, key) for key in _KERNEL_FIELDS} for kernel in kernels],
         "fusion": series.fusion.model_dump() if series.fusion else None,
     }
 

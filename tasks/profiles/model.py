@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Literal
 
 from tasks.model import Model
@@ -9,7 +10,9 @@ from tasks.model import Model
 Clock = Literal["npu", "cpu", "mixed"]
 
 
-class Kernel(Model):
+# Not a Model, which takes five times the memory: a training run names each collective call anew.
+@dataclass(frozen=True, slots=True)
+class Kernel:
     """All launches of one name and operator type. Times are None if no launch has one."""
 
     name: str

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,8 +27,8 @@ class _Tally:
         self.core = core
         self.count = 0
         self.durations = array("d")
-        self.pipes: dict[str, list[float]] = {}
-        """Pipe -> busy time, and the time of the launches that report it."""
+        self.pipes = array("d")
+        """For each pipe, at its place: its busy time, and the time of the launches that report it."""
 
 
 def read_profile(path: Path) -> Profile:
@@ -40,11 +41,12 @@ def read_profile(path: Path) -> Profile:
         )
     tallies: dict[tuple[str, str | None], _Tally] = {}
     devices: set[str] = set()
+    places: dict[str, int] = {}
     faults: list[str] = []
     for file in files:
         try:
             with open_table(file) as table:
-                _add(table, tallies, devices)
+                _add(table, tallies, devices, places)
                 notes += table.notes
         except InputError as error:
             faults += error.faults
@@ -60,7 +62,7 @@ def read_profile(path: Path) -> Profile:
     kernels = []
     while tallies:
         (name, operator), tally = tallies.popitem()
-        kernels.append(_kernel(name, operator, tally))
+        kernels.append(_kernel(name, operator, tally, places))
     kernels.sort(key=lambda kernel: (-kernel.total_us, kernel.name, kernel.type or ""))
     return Profile(
         clock=_clock(kernels),
@@ -73,9 +75,11 @@ def read_profile(path: Path) -> Profile:
     )
 
 
-def _add(table: Table, tallies: dict[tuple[str, str | None], _Tally], devices: set[str]) -> None:
+def _add(
+    table: Table, tallies: dict[tuple[str, str | None], _Tally], devices: set[str], places: dict[str, int]
+) -> None:
     columns, point = table.columns, table.point
-    pipes = [(name, at, scale) for name, (at, scale) in columns.pipes.items()]
+    pipes = [(places.setdefault(name, 2 * len(places)), at, scale) for name, (at, scale) in columns.pipes.items()]
     by_cells: dict[tuple[str, str], _Tally] = {}
     for row, duration in table.launches():
         cells = row[columns.name], "" if columns.type is None else row[columns.type]
@@ -83,13 +87,15 @@ def _add(table: Table, tallies: dict[tuple[str, str | None], _Tally], devices: s
         if tally is None:
             core = None if columns.core is None else _value(row[columns.core])
             tally = by_cells[cells] = tallies.setdefault((text_of(cells[0]), _value(cells[1])), _Tally(core))
+            tally.pipes.extend([0.0] * (2 * len(places) - len(tally.pipes)))
         tally.count += 1
         if columns.device is not None:
             devices.add(row[columns.device])
         if duration is None:
             continue
         tally.durations.append(duration)
-        for name, at, scale in pipes:
+        sums = tally.pipes
+        for place, at, scale in pipes:
             cell = row[at]
             if cell == "N/A":
                 continue
@@ -98,9 +104,8 @@ def _add(table: Table, tallies: dict[tuple[str, str | None], _Tally], devices: s
             except ValueError:
                 share = _share(cell, point, scale)
             if 0 <= share < 1e6:
-                sums = tally.pipes.get(name) or tally.pipes.setdefault(name, [0.0, 0.0])
-                sums[0] += share * duration
-                sums[1] += duration
+                sums[place] += share * duration
+                sums[place + 1] += duration
 
 
 def _share(cell: str, point: str, scale: float) -> float:
@@ -114,13 +119,14 @@ def _share(cell: str, point: str, scale: float) -> float:
 
 def _value(cell: str) -> str | None:
     text = text_of(cell)
-    return None if text.lower() in numbers.MISSING else text
+    return None if text.lower() in numbers.MISSING else sys.intern(text)
 
 
-def _kernel(name: str, operator: str | None, tally: _Tally) -> Kernel:
+def _kernel(name: str, operator: str | None, tally: _Tally, places: dict[str, int]) -> Kernel:
     times = sorted(tally.durations)
     total = math.fsum(times)
     squares = math.fsum((time - total / len(times)) ** 2 for time in times)
+    sums = {pipe: tally.pipes[place : place + 2] for pipe, place in places.items() if place < len(tally.pipes)}
     return Kernel(
         name=name,
         type=operator,
@@ -130,7 +136,7 @@ def _kernel(name: str, operator: str | None, tally: _Tally) -> Kernel:
         median_us=_quantile(times, 0.5),
         p95_us=_quantile(times, 0.95),
         stdev_us=round(math.sqrt(squares / (len(times) - 1)), 6) if len(times) > 1 else None,
-        pipes={pipe: round(busy / time, 4) for pipe, (busy, time) in sorted(tally.pipes.items()) if time},
+        pipes={pipe: round(busy / time, 4) for pipe, (busy, time) in sums.items() if time},
     )
 
 

@@ -18,7 +18,8 @@ class Hardware:
             script = (STANDINS / name).read_text().partition("\n")[2]
             (self.bin / name).write_text(f"#!{sys.executable} -S\n{script}")
             (self.bin / name).chmod(0o755)
-        self.env = {"PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}", "FARM_DEVICE_LOCKS": f"{folder}/locks"}
+        path = os.pathsep.join([str(self.bin), os.path.dirname(sys.executable), os.environ["PATH"]])
+        self.env = {"PATH": path, "FARM_DEVICE_LOCKS": f"{folder}/locks"}
         self.set(**settings)
 
     def set(self, **settings):
