@@ -270,14 +270,18 @@ def _stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
+def _unescape(marker: re.Match[bytes]) -> bytes:
+    return re.sub(rb"\\([23][0-7]{2})|\\.", lambda at: bytes([int(at[1], 8)]) if at[1] else at[0], marker[0])
+
+
 def compile_source(cxx: list[str], call: Call, source: str, language: str, output: str | None) -> int:
-    flags = [*call.flags, *_path_maps()]
+    flags = [*([] if language == "c" else ["-std=c++17"]), *call.flags, *_path_maps()]
     stop = [call.stop or "-c", *(["-o", output] if output else [])]
     # Ours come first, so that they hide the headers of an installed CANN or torch_npu.
     preprocessing = ["-I", INCLUDE, "-DFARM_HOST=1", *call.preprocessing, *_depfile_flags(call, source)]
     if language != "asc":
         return subprocess.call([*cxx, *flags, *preprocessing, "-x", language, source, *stop])
-    flags = ["-std=c++17", "-fno-strict-aliasing", *flags]
+    flags = ["-fno-strict-aliasing", *flags]
     builtins = ["-include", os.path.join(INCLUDE, "farm_host", "builtins.h")]
     preprocess = [*cxx, *flags, *builtins, *preprocessing, "-x", "c++", source]
     if call.stop == "-E":
@@ -285,8 +289,10 @@ def compile_source(cxx: list[str], call: Call, source: str, language: str, outpu
     first = subprocess.run([*preprocess, "-E"], stdout=subprocess.PIPE)
     if first.returncode:
         return first.returncode
+    # clang writes the bytes of a Chinese file name as octal escapes, which newer releases refuse to read back.
+    text = re.sub(rb'\n# \d+ "[^\n\\]*\\[^\n]*', _unescape, b"\n" + first.stdout)[1:]
     second = [*cxx, *flags, "-x", "c++-cpp-output", "-", *stop]
-    return subprocess.run(second, input=rewrite_launches(first.stdout)).returncode
+    return subprocess.run(second, input=rewrite_launches(text)).returncode
 
 
 def _merge_depfiles(call: Call, source: str, earlier: bytes) -> bytes:
