@@ -1,0 +1,58 @@
+"""What the fleet is doing now, for both the gauges and the dashboard."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from farm import routing
+from farm.api import Farm
+from farm.ledger.fleet import WorkerRecord
+from farm.ledger.records import Task
+from tasks.devices.model import Device
+
+BUILD = "build"
+UNPLACED = "unplaced"
+
+
+@dataclass
+class Backlog:
+    ready: int = 0
+    unserved: int = 0
+    """Those of `ready` that no worker could take."""
+    oldest_wait: float = 0
+
+
+@dataclass(frozen=True)
+class Load:
+    now: float
+    workers: list[WorkerRecord]
+    running: list[Task]
+    backlogs: dict[str, Backlog]
+    """By folded queue name."""
+
+    def device_state(self, worker: WorkerRecord, device: Device) -> str:
+        if not device.usable:
+            return "unhealthy"
+        name = worker.device_id(device)
+        return "busy" if any(task.state.device == name for task in self.running) else "idle"
+
+
+def folded(queue: str) -> str:
+    """`build`, `unplaced` or `case:CHIP`. Whole names hold batch ids and users' toolchain names, so are unbounded."""
+    if queue.startswith(routing.UNPLACED):
+        return UNPLACED
+    kind, *parts = queue.rpartition("/")[2].split(",")
+    return BUILD if kind == BUILD else f"case:{parts[0]}"
+
+
+def read_load(farm: Farm) -> Load:
+    ledger = farm.session.ledger
+    workers, queues, now = farm.workers(), ledger.fleet.queues(), ledger.now()
+    served = {queue for worker in workers for queue in worker.queues}
+    backlogs = {name: Backlog() for name in (BUILD, UNPLACED, *sorted(map(folded, served)))}
+    for queue in queues:
+        backlog = backlogs.setdefault(folded(queue.name), Backlog())
+        backlog.ready += queue.backlog
+        backlog.unserved += 0 if queue.name in served else queue.backlog
+        backlog.oldest_wait = max(backlog.oldest_wait, now - queue.oldest)
+    return Load(now, workers, [task for task in farm.running() if task.state.state == "running"], backlogs)
