@@ -1,0 +1,99 @@
+"""A Redis, workers and a submitter, each on a host of the chaos network."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from benchmarks.chaos_network import HUB, HUB_ADDRESS, Network
+from farm.ledger import Ledger
+from farm.local.server import find_server
+from tasks.errors import Unreachable
+from tests.driving import FARM, STANDINS, until
+
+WORKER_HOSTS = ("a", "b", "c")
+CLIENT = "client"
+SLOTS = 2
+LEASE_SECONDS = 4
+
+_DRAIN_SECONDS = 60
+
+
+class ChaosFleet:
+    def __init__(self, network: Network, folder: Path) -> None:
+        self.network, self.folder = network, folder
+        self.store, self.out = folder / "store", folder / "out"
+        (folder / "bin").mkdir(parents=True)
+        shutil.copy(STANDINS / "bisheng", folder / "bin")
+        self._password = os.urandom(12).hex()
+        self._env = {
+            "PATH": f"{folder}/bin:{os.environ['PATH']}",
+            "FARM_BROKER": f"redis://:{self._password}@{HUB_ADDRESS}:6379/0",
+            "FARM_STORE": self.store.as_uri(),
+            "FARM_LEASE_SECONDS": str(LEASE_SECONDS),
+        }
+        # The observer is outside the network, so that no partition blinds it.
+        self.ledger = Ledger(f"unix://:{self._password}@{folder}/redis.sock")
+        self.workers: dict[str, subprocess.Popen] = {}
+        self.names: dict[str, str] = {}
+        self._started = 0
+
+    def start(self) -> None:
+        self.start_redis()
+        for host in WORKER_HOSTS:
+            self.start_worker(host)
+        self._await(lambda: len(self.ledger.fleet.workers()) == len(WORKER_HOSTS), "the workers to join")
+
+    def start_redis(self) -> None:
+        argv = [find_server(), "--bind", HUB_ADDRESS, "--unixsocket", f"{self.folder}/redis.sock", "--save", ""]
+        # With `everysec`, a killed Redis may forget a commit that it acknowledged. The task then runs again, which is
+        # harmless, but the workers' logs could no longer tell that from a double commit.
+        argv += ["--requirepass", self._password, "--appendonly", "yes", "--appendfsync", "always"]
+        log = self.folder / "redis.log"
+        self.redis = self.network.start(HUB, argv, self._env, log)
+        self._await(lambda: self.ledger.redis.call("EXISTS", "farm:meta") is not None, "Redis to start")
+
+    def start_worker(self, host: str) -> None:
+        self._started += 1
+        name = self.names[host] = f"{host}{self._started}"
+        log = self.folder / f"worker-{name}.log"
+        self.workers[host] = self._farm(host, ["worker", "--name", name, "--slots", str(SLOTS)], log)
+
+    def submit(self, arguments: Sequence[str]) -> subprocess.Popen:
+        """It stays to follow the batch, as a user's does, since only it can store a lost source again."""
+        argv = ["build", *arguments, "--out", str(self.out)]
+        return self._farm(CLIENT, argv, self.folder / "client.log")
+
+    def drain(self) -> int:
+        """Gives the number of processes that outlive their worker's drain."""
+        for worker in self.workers.values():
+            worker.terminate()
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while (left := sum(len(self.network.pids(host)) for host in WORKER_HOSTS)) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        return left
+
+    def worker_logs(self) -> str:
+        return "".join(log.read_text(errors="replace") for log in self.folder.glob("worker-*.log"))
+
+    def compiler_calls(self) -> list[str]:
+        calls = self.folder / "bin/calls"
+        return calls.read_text().splitlines() if calls.exists() else []
+
+    def _farm(self, host: str, arguments: Sequence[str], log: Path) -> subprocess.Popen:
+        env = self._env | {"FARM_HOME": str(self.folder / f"home-{host}")}
+        return self.network.start(host, [FARM, *arguments], env, log)
+
+    @staticmethod
+    def _await(condition: Callable[[], bool], what: str) -> None:
+        def holds() -> bool:
+            with contextlib.suppress(Unreachable):
+                return condition()
+            return False
+
+        until(holds, 120, what)
