@@ -23,7 +23,8 @@ def local_worker(
     """Gives a function that raises if the worker has broken down, so that no one waits for it in vain."""
     log = settings.home / "worker.log"
     with log.open("wb" if log.exists() and log.stat().st_size > _MAX_LOG_BYTES else "ab") as output:
-        named = os.environ.get("FARM_DEVICES", "").split() if devices else None
+        asked = os.environ.get("FARM_DEVICES", "").lower().split()
+        named = asked if devices and asked != ["none"] else None
         supervisor = Supervisor(settings, broker, store, toolchains, slots, named, pool=pool, output=output)
         thread = threading.Thread(target=supervisor.run, daemon=True)
 
