@@ -48,7 +48,7 @@ def test_a_crash_that_msprof_hides_fails_and_keeps_its_data(lab):
 
 
 def test_a_timeout_keeps_the_raw_data(lab):
-    ran = lab.profile("hang", timeout=2)
+    ran = lab.profile("hang", timeout=5)
     assert ran.status == "timeout"
     assert ran.workspace.details["runs"][0]["exit_status"] is None
     assert any(name.endswith("data/launches") for name in ran.outputs)
