@@ -10,6 +10,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from farm.ledger.records import SUCCESS, Batch, Task
+from farm.monitor.junit import junit_xml
+from farm.monitor.logs import failure_logs
+from farm.monitor.page import report_page
 from farm.planning.contents import Contents
 from farm.planning.snapshot import OUT_MARKER
 from farm.report import Artifact, Report, batch_report, task_report
@@ -97,6 +100,9 @@ class Delivery:
 
     def _write_pages(self, report: Report) -> None:
         """The report for people and for CI servers."""
+        logs = failure_logs(report, lambda path: (self._out / path).read_bytes())
+        self._write("report.html", report_page(report, logs))
+        self._write("junit.xml", junit_xml(report, logs))
 
     def _ended(self, task: Task, paths: Mapping[int, list[str]]) -> Ended:
         about = task.about
