@@ -16,7 +16,6 @@ _MEASURE_EVERY = 0.05
 class BlobCache(FolderStore):
     def __init__(self, root: Path, limit: int) -> None:
         super().__init__(root)
-        self.write_marker(b'{"schema": 1, "id": "blob-cache"}')
         self._limit = limit
         self._added = 0.0
         self._measured = False
@@ -29,6 +28,9 @@ class BlobCache(FolderStore):
         if new and (not self._measured or self._added > self._limit * _MEASURE_EVERY):
             self._added, self._measured = 0, True
             self._trim()
+
+    def _require_marker(self) -> None:
+        """A cache may be deleted at any time, even under a running worker."""
 
     def _trim(self) -> None:
         newest_first = sorted(self.blobs(), key=lambda blob: -blob.written)

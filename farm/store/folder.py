@@ -83,8 +83,9 @@ class FolderStore:
 
     def copy_to(self, reference: str, target: Path | str) -> None:
         mode = 0o777 if reference.endswith(RUN_BIT) else 0o666
+        descriptor = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         try:
-            with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+            with open(descriptor, "wb") as stream:
                 stream.writelines(self._verified(digest_of(reference)))
         except BaseException:
             with contextlib.suppress(OSError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -16,6 +17,7 @@ import botocore.session
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from urllib3.exceptions import HTTPError
 
 from farm.digests import DigestMemo
 from farm.store import MARKER, Blob, BlobLost
@@ -27,6 +29,8 @@ from tasks.userfile import suggest
 T = TypeVar("T")
 
 _OPTIONS = ("endpoint", "region", "addressing")
+_ADDRESSING = ("auto", "path", "virtual")
+_ABSENT = ("404", "NoSuchKey", "NoSuchBucket")
 _PARALLEL = 16
 _SINGLE_PART_BYTES = 64 * 2**20
 _EVICTION_RACES = 3
@@ -34,19 +38,7 @@ _EVICTION_RACES = 3
 
 class S3Store:
     def __init__(self, url: str, cache: BlobCache) -> None:
-        parts = urlsplit(url)
-        self._options = dict(parse_qsl(parts.query))
-        if "@" in url or not parts.netloc:
-            raise InputError(
-                "a store URL is s3://BUCKET/PREFIX?endpoint=URL. Give credentials as AWS_ACCESS_KEY_ID and "
-                "AWS_SECRET_ACCESS_KEY, never in the URL, which the broker passes on to every host."
-            )
-        for option in self._options.keys() - set(_OPTIONS):
-            raise InputError(f"the store URL has the unknown option '{option}'. {suggest(option, _OPTIONS, 'options')}")
-        if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
-            self._options.setdefault("endpoint", endpoint)
-        self._bucket = parts.netloc
-        self._prefix = (parts.path.strip("/") + "/").lstrip("/")
+        self._bucket, self._prefix, self._options = _parse(url)
         self._cache = cache
         self.url = f"s3://{self._bucket}/{self._prefix}?{urlencode(self._options, safe=':/')}".rstrip("?")
         self.memo = DigestMemo()
@@ -67,6 +59,10 @@ class S3Store:
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
+        # A file of variables that was saved with CRLF leaves a character which no HTTP header may hold.
+        keys = [os.environ.get(name, "").strip() for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")]
+        if all(keys):
+            session.set_credentials(keys[0], keys[1], os.environ.get("AWS_SESSION_TOKEN", "").strip() or None)
         try:
             return boto3.Session(botocore_session=session).client(
                 "s3", endpoint_url=self._options.get("endpoint"), region_name=self._options.get("region"), config=config
@@ -82,8 +78,17 @@ class S3Store:
             return bytes(body.read()) if body else None
 
     def write_marker(self, content: bytes) -> None:
+        """Makes the bucket if need be. Of two first users, only one names the store."""
+        marker = {"Bucket": self._bucket, "Key": self._prefix + MARKER, "Body": content}
         with self._reaching():
-            self._client.put_object(Bucket=self._bucket, Key=self._prefix + MARKER, Body=content)
+            self._make_bucket()
+            try:
+                self._client.put_object(**marker, IfNoneMatch="*")
+            except ClientError as error:
+                if _code(error) == "NotImplemented":
+                    self._client.put_object(**marker)
+                elif _code(error) not in ("PreconditionFailed", "ConditionalRequestConflict"):
+                    raise
 
     def put_bytes(self, data: bytes) -> str:
         return self._upload(lambda: self._cache.put_bytes(data))
@@ -106,13 +111,16 @@ class S3Store:
                 try:
                     client.head_object(Bucket=self._bucket, Key=self._key(digest))
                 except ClientError as error:
-                    if error.response["Error"]["Code"] in ("404", "NoSuchKey"):
+                    if _code(error) in _ABSENT:
                         return True
                     raise
                 return False
 
             with ThreadPoolExecutor(_PARALLEL) as pool:
-                return {digest for digest, lost in zip(digests, pool.map(is_missing, digests), strict=True) if lost}
+                lacking = {digest for digest, lost in zip(digests, pool.map(is_missing, digests), strict=True) if lost}
+        if lacking:
+            self._require_marker()
+        return lacking
 
     def blobs(self) -> Iterator[Blob]:
         with self._reaching():
@@ -149,12 +157,38 @@ class S3Store:
             with self._reaching():
                 body = self._get(self._key(digest))
                 if body is None:
+                    self._require_marker()
                     raise BlobLost(digest)
-                if (found := self._cache.put_chunks(body.iter_chunks(CHUNK))) != digest:
+                if (found := self._cache.put_chunks(self._chunks(body))) != digest:
                     self._cache.delete([found])
                     self.delete([digest])
                     raise BlobLost(digest)
         raise self._cache_too_small()
+
+    def _chunks(self, body: Any) -> Iterator[bytes]:
+        """A timeout here is an OSError, which the cache would take for a fault of its own disk."""
+        with self._reaching():
+            yield from body.iter_chunks(CHUNK)
+
+    def _make_bucket(self) -> None:
+        try:
+            self._client.head_bucket(Bucket=self._bucket)
+        except ClientError as error:
+            if _code(error) not in _ABSENT:
+                return  # A key that is limited to one prefix may not ask.
+            region = self._client.meta.region_name
+            default = region in (None, "us-east-1", "aws-global")
+            place = {} if default else {"CreateBucketConfiguration": {"LocationConstraint": region}}
+            try:
+                self._client.create_bucket(Bucket=self._bucket, **place)
+            except ClientError as refusal:
+                if _code(refusal) not in ("BucketAlreadyOwnedByYou", "BucketAlreadyExists"):
+                    raise
+
+    def _require_marker(self) -> None:
+        """A server that came back without its data must not be taken for one that lost a few blobs."""
+        if self.read_marker() is None:
+            raise Unreachable(f"the store {self.url} is gone: it has no {MARKER}. Has its server lost its data?")
 
     def _cache_too_small(self) -> Unreachable:
         return Unreachable("blobs are evicted from this host's cache before they are used. Raise FARM_BLOB_CACHE_GB.")
@@ -163,7 +197,7 @@ class S3Store:
         try:
             return self._client.get_object(Bucket=self._bucket, Key=key)["Body"]
         except ClientError as error:
-            if error.response["Error"]["Code"] in ("404", "NoSuchKey"):
+            if _code(error) in _ABSENT:
                 return None
             raise
 
@@ -174,8 +208,41 @@ class S3Store:
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except (BotoCoreError, ClientError, Boto3Error) as error:
+        except (BotoCoreError, ClientError, Boto3Error, HTTPError) as error:
             raise Unreachable(
                 f"the store {self.url} cannot be used: {error}. Check its endpoint, that the bucket exists, and "
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             ) from None
+
+
+def _parse(url: str) -> tuple[str, str, dict[str, str]]:
+    """The bucket, the prefix and the options. No message repeats the URL, which may hold a secret."""
+    form = "a store URL is s3://BUCKET/PREFIX?endpoint=URL."
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise InputError(f"{form} This one has a bracket or another odd character in its bucket's name.") from None
+    options = dict(parse_qsl(parts.query))
+    if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+        options.setdefault("endpoint", endpoint.strip())
+    if "@" in url + options.get("endpoint", ""):
+        raise InputError(
+            f"{form} Give credentials as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, never in the URL or the "
+            "endpoint, which the broker passes on to every host."
+        )
+    faults = [
+        f"the store URL has the unknown option '{option}'. {suggest(option, _OPTIONS, 'options')}"
+        for option in options
+        if option not in _OPTIONS
+    ]
+    if not re.fullmatch(r"[\w.-]+", parts.netloc, re.ASCII):
+        faults.append(f"{form} Name the bucket after s3://, and the server's host and port in the endpoint.")
+    if options.get("addressing", "auto") not in _ADDRESSING:
+        faults.append(f"the store URL's addressing must be one of {', '.join(_ADDRESSING)}.")
+    if faults:
+        raise InputError(*faults)
+    return parts.netloc, (parts.path.strip("/") + "/").lstrip("/"), options
+
+
+def _code(error: ClientError) -> str:
+    return str(error.response.get("Error", {}).get("Code"))
