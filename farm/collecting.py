@@ -45,7 +45,7 @@ def collect(session: Session, *, max_size: int | None, max_age: float | None, dr
         blobs = list(store.blobs())
 
         last_used: dict[str, float] = {}
-        uses = [(_blobs_of(result), used) for _, result, used in entries]
+        uses: list[tuple[Iterable[str], float]] = [(_blobs_of(result), used) for _, result, used in entries]
         uses += [(_needed_by(batch, ledger, store), batch.finished) for batch in batches if batch.finished]
         for digests, used in uses:
             last_used |= {digest: used for digest in digests if used > last_used.get(digest, 0)}

@@ -74,7 +74,8 @@ def why_unplaced(requirement: Requirement, workers: Sequence[WorkerRecord]) -> s
     lacks = [_lacks(offer, requirement) for worker in workers for offer in worker.offers if offer.builds]
     if not lacks:
         return "no capable worker: none that builds is running. Start one with `farm worker`."
-    return f"no capable worker: none has {' and '.join(min(lacks, key=len)) or 'stopped draining'}"
+    nearest = min(lacks, key=len)
+    return f"no capable worker: none has {' and '.join(nearest) or 'stopped draining'}"
 
 
 def why_unserved(queue: str, workers: Sequence[WorkerRecord], platform: Platform | None) -> str:

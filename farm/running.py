@@ -45,6 +45,7 @@ def lay_out(files: Files, folder: Path, store: Store) -> None:
 def run_step(step: Step, workspace: Workspace, *, structural: bool) -> Result:
     """Without outputs or log. Raises Interrupted; and Unreachable or ToolKilled, for faults that are not the work's."""
     stage = registry.stage(step.stage)
+    error: str | None
     try:
         stage.run(stage.spec.model_validate(step.spec), workspace)
     except (Interrupted, Unreachable):

@@ -77,7 +77,13 @@ def build(
     home: Home = None,
 ) -> None:
     """Build operator sets, and run a batch file's cases."""
-    given = {"arches": arch or (), "chips": chip or (), "only": only or (), "name": name, "timeout": timeout}
+    given: dict[str, object] = {
+        "arches": arch or (),
+        "chips": chip or (),
+        "only": only or (),
+        "name": name,
+        "timeout": timeout,
+    }
     given |= {"slots": slots, "no_cache": no_cache, "fail_fast": fail_fast, "priority": priority, "matrix": matrix}
     given |= {"profile": profile and profile.value, "wheel_mode": wheel_mode and wheel_mode.value}
     given |= {"reuse_wheel": reuse_wheel, "package": package, "version": package_version, "blocks": blocks}

@@ -160,10 +160,13 @@ def gc(
         done = farm.gc(max_size=size, max_age=age, dry_run=dry_run)
     if as_json:
         return say_json(done.model_dump(by_alias=True))
+    removed, kept, in_use = (
+        f"{size / 2**20:.1f} MiB" for size in (done.bytes_removed, done.bytes_kept, done.bytes_in_use)
+    )
     return say(
-        f"{'would remove' if dry_run else 'removed'} {done.blobs_removed} blobs "
-        f"({done.bytes_removed / 2**20:.1f} MiB), {done.cache_entries_removed} cache entries and {done.batches_removed} batches; "
-        f"{done.bytes_kept / 2**20:.1f} MiB stay, {done.bytes_in_use / 2**20:.1f} MiB of them for running batches"
+        f"{'would remove' if dry_run else 'removed'} {done.blobs_removed} blobs ({removed}), "
+        f"{done.cache_entries_removed} cache entries and {done.batches_removed} batches; "
+        f"{kept} stay, {in_use} of them for running batches"
     )
 
 

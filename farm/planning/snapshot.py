@@ -132,7 +132,7 @@ class Snapshots:
     def _walk(self, top: str, omit: Collection[str], faults: list[str]) -> Iterator[tuple[str, str]]:
         """Each file's name in the snapshot, and its path. A link counts as what it leads to."""
         real_top = os.path.realpath(top)
-        allowed = tuple(os.path.realpath(folder) + "/" for folder in (real_top, *self.named_outside))
+        allowed = tuple(os.path.realpath(folder) + "/" for folder in (real_top, *map(str, self.named_outside)))
         count = 0
         pending: list[tuple[str, str, tuple[str, ...]]] = [("", top, (real_top,))]
         while pending:

@@ -13,6 +13,7 @@ from tasks.workspace import Workspace
 
 # What setuptools and torch run to learn about the machine or to drive the compiler. They read no source.
 _HARMLESS = re.compile(r"which|ninja|uname|ldconfig|ldd|lscpu|nproc|getconf|lsb_release|mkdir")
+_PYTHONS_OWN = re.compile(r"/(site|dist)-packages(/|$)|/python\d+\.zip$")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/", "/tmp/torchinductor")
 
 
@@ -43,12 +44,12 @@ def note_reads(run: SetupRun, before: Files, workspace: Workspace, packaged: set
 
     workspace.conditions[conditions.PACKAGES] = toolchain.inventory.packages
     installed = [folder for name, folder in toolchain.roots.items() if name.startswith(("site", "stdlib"))]
-    accounted = (f"{workspace.root}/", *_NOT_FILES, *(f"{folder}/" for folder in installed))
+    accounted = (*_NOT_FILES, *(f"{folder}/" for folder in (workspace.root, os.path.dirname(__file__), *installed)))
     by_project = {*run.activity.opened_by_project, *run.activity.listed}
     for path in (*run.activity.opened, *run.activity.listed):
         if path.endswith(".pyc"):
             path = re.sub(r"__pycache__/([^/.]+)\.[^/]*$", r"\1.py", path)
-        if (path + "/").startswith(accounted) or "-packages/" in path or toolchain.covers(path):
+        if (path + "/").startswith(accounted) or _PYTHONS_OWN.search(path) or toolchain.covers(path):
             continue
         # Libraries read the system's own files; of those, only Python modules can alter what setup.py does.
         if path in by_project or path.endswith((".py", ".cfg")) or not path.startswith(("/etc/", "/usr/", "/lib")):

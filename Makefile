@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+JOBS ?= 3
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: install redis demo test lint bench chaos schema
+
+install: .venv/installed redis
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+redis: .venv/installed
+	@sh .ci/install-system
+
+demo: install
+	@sh examples/demo/run.sh
+
+test: install .venv/installed-dev
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: install .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: install .venv/installed-dev
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+schema: .venv/installed
+	$(BIN)/python -c 'import json; from farm.planning.batch_file import BatchFile; print(json.dumps(BatchFile.model_json_schema(), indent=1))' >docs/batch-file.schema.json
