@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from farm.cli.console import note, say
 from tasks.errors import FarmError
@@ -31,7 +32,22 @@ Chain = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that hold
 AssetPath = Annotated[Path, typer.Argument(metavar="ASSET", help="An operator's folder, or its source file.")]
 
 
-@app.command(epilog="Example: farm sk generate-pybind-binding build/aggregate")
+class _Abbreviating(TyperCommand):
+    """Takes any unambiguous start of an option's name, as the vendor's argparse does."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [name for parameter in self.params for name in parameter.opts if name.startswith("--")]
+        for place, word in enumerate(args):
+            if word == "--":
+                break
+            start, equals, value = word.partition("=")
+            matches = [name for name in options if start.startswith("--") and name.startswith(start)]
+            if len(matches) == 1:
+                args[place] = matches[0] + equals + value
+        return super().parse_args(ctx, args)
+
+
+@app.command(cls=_Abbreviating, epilog="Example: farm sk generate-pybind-binding build/aggregate")
 def generate_pybind_binding(folder: Adapted) -> None:
     """Check an adapted tree, and write its binding manifest."""
     from farm.sk.binding import generate_binding
@@ -40,7 +56,9 @@ def generate_pybind_binding(folder: Adapted) -> None:
         _finish(generate_binding(folder.resolve()))
 
 
-@app.command(epilog="Example: SK_NPU_ARCHS=dav-2201 farm sk build-native-wheel build/aggregate --jobs 4")
+@app.command(
+    cls=_Abbreviating, epilog="Example: SK_NPU_ARCHS=dav-2201 farm sk build-native-wheel build/aggregate --jobs 4"
+)
 def build_native_wheel(
     folder: Adapted,
     jobs: Annotated[int | None, typer.Option(help="Compiles at once on the local farm.")] = None,
@@ -53,7 +71,9 @@ def build_native_wheel(
         _finish(build_wheel(folder.resolve(), jobs, target_chip, _runner()))
 
 
-@app.command(epilog="Example: farm sk build-standalone-executable build/standalone --target-chip ascend-910b")
+@app.command(
+    cls=_Abbreviating, epilog="Example: farm sk build-standalone-executable build/standalone --target-chip ascend-910b"
+)
 def build_standalone_executable(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="The folder that holds operator-sk-standalone-verify/.")
@@ -68,7 +88,7 @@ def build_standalone_executable(
         _finish(build_standalone(folder.resolve(), target_chip, target_cann, _runner()))
 
 
-@app.command(epilog="Example: farm sk run-sk-build-validation operator-delivery-output")
+@app.command(cls=_Abbreviating, epilog="Example: farm sk run-sk-build-validation operator-delivery-output")
 def run_sk_build_validation(folder: Chain) -> None:
     """Check that a scaffold is current, and that it compiles."""
     from tasks.source.validation import validate_scaffold
@@ -77,7 +97,7 @@ def run_sk_build_validation(folder: Chain) -> None:
         _finish_chain(validate_scaffold(folder.resolve(), _builder()))
 
 
-@app.command(epilog="Example: farm sk prepare-sk-source-version operator-delivery-output")
+@app.command(cls=_Abbreviating, epilog="Example: farm sk prepare-sk-source-version operator-delivery-output")
 def prepare_sk_source_version(folder: Chain) -> None:
     """Export a scaffold that passed its validation."""
     from tasks.source.version import export_version
@@ -86,7 +106,7 @@ def prepare_sk_source_version(folder: Chain) -> None:
         _finish_chain(export_version(folder.resolve()))
 
 
-@app.command(epilog="Example: farm sk validate-sk-source-version operator-delivery-output")
+@app.command(cls=_Abbreviating, epilog="Example: farm sk validate-sk-source-version operator-delivery-output")
 def validate_sk_source_version(folder: Chain) -> None:
     """Check that an exported source version is current, and that it compiles."""
     from tasks.source.version import validate_version
@@ -96,8 +116,9 @@ def validate_sk_source_version(folder: Chain) -> None:
 
 
 @app.command(
+    cls=_Abbreviating,
     epilog="Example: farm sk prepare-validated-sk-source-version ops/add --output-dir out "
-    "--ascend-cann-path /usr/local/Ascend/cann --ascend-arch dav-2201"
+    "--ascend-cann-path /usr/local/Ascend/cann --ascend-arch dav-2201",
 )
 def prepare_validated_sk_source_version(
     asset: AssetPath,
@@ -133,7 +154,10 @@ def prepare_validated_sk_source_version(
         _finish_chain(run_pipeline(asset.resolve(), output_dir, options, _builder()))
 
 
-@app.command(epilog="Example: farm sk build-baseline ops/add --output-dir out --entry-name add_custom --arch dav-2201")
+@app.command(
+    cls=_Abbreviating,
+    epilog="Example: farm sk build-baseline ops/add --output-dir out --entry-name add_custom --arch dav-2201",
+)
 def build_baseline(
     asset: AssetPath,
     output_dir: Annotated[Path, typer.Option(help="Where the manifest, the log and outputs/baseline/ go.")],

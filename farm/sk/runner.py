@@ -42,10 +42,10 @@ class Result:
             return "failed"
         return STRUCTURAL_PASS if self.structural else "passed"
 
-    def move(self, name: str, target: Path) -> list[Path]:
+    def move(self, name: str, target: Path, pattern: str = "*") -> list[Path]:
         """Put the content of a delivered folder into `target`, which is made even if there is none."""
         target.mkdir(parents=True, exist_ok=True)
-        delivered = sorted((self.out / name).iterdir()) if (self.out / name).is_dir() else []
+        delivered = sorted((self.out / name).glob(pattern))
         return [Path(shutil.move(path, target / path.name)) for path in delivered]
 
     def transcript(self, path: str) -> Transcript:

@@ -75,7 +75,7 @@ def build_wheel(folder: Path, jobs: int | None, chips: str, runner: Runner) -> A
         return replace(whole, steps=steps, deliver={})
 
     with runner.run(plan, slots=_slots(environ)) as result:
-        wheels = [wheel.name for wheel in result.move(_WHEELS, build_dir / _WHEELS)]
+        wheels = [wheel.name for wheel in result.move(_WHEELS, build_dir / _WHEELS, "*.whl")]
     log_path = build_dir / "pip-wheel.log"
     write_text(log_path, result.log)
     counts = (task.details["extension_count"] for task in result.tasks if "extension_count" in task.details)

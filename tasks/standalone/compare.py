@@ -81,6 +81,7 @@ def check_project(manifest: CompareManifest, tree: Collection[str], path: Path) 
             f"{path}: the project lacks {', '.join(missing)}. Restore that, or generate it again with --npu-arch.",
         ]
     faults += [
+        f"standalone executable targets missing required key: '{target}'\n"
         f"{path}: entry_targets gives '{entry}' the target '{target}', which runtime_sources lacks. Correct either."
         for entry, target in manifest.targets.items()
         if target not in manifest.sources
