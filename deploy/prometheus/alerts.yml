@@ -1,8 +1,9 @@
 groups:
   - name: farm-alerts
     rules:
+      # Under another job name, or where a lost pod takes its `up` series along, a farm is known by its last day.
       - alert: FarmMonitorDown
-        expr: max by (job) (up{job=~"farm.*"}) == 0
+        expr: max by (job) (up{job="farm"} or last_over_time(farm_broker_up[1d])) unless on (job) farm_broker_up
         for: 3m
         labels: {severity: critical}
         annotations:

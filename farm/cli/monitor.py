@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import os
 import threading
@@ -48,6 +49,8 @@ def monitor(
     token = _token(token_file)
     if store_capacity_gb is not None and not 0 < store_capacity_gb < 1e12:
         raise InputError(f"--store-capacity-gb is {store_capacity_gb:g}. Give a positive number of GiB, such as 500.")
+    # A large batch's report is many short-lived objects, and the default threshold has them all scanned repeatedly.
+    gc.set_threshold(200_000)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with contextlib.closing(WatchedFarm(broker, store)) as farm, contextlib.suppress(KeyboardInterrupt):
         meter = StoreMeter(farm, int(store_capacity_gb * 2**30) if store_capacity_gb else None)

@@ -11,16 +11,20 @@ tests:
     input_series:
       - {series: 'up{job="farm", instance="a"}', values: 0x20}
       - {series: 'up{job="farm", instance="b"}', values: 1x9 0x10}
-      - {series: 'up{job="other", instance="c"}', values: 0x20}
+      - {series: 'farm_broker_up{job="farm", instance="b"}', values: 1x9 stale}
+      - {series: 'farm_broker_up{job="pod", instance="c"}', values: 1x9 stale}
+      - {series: 'up{job="other", instance="d"}', values: 0x20}
     alert_rule_test:
       - {alertname: FarmMonitorDown, eval_time: 9m}
       - alertname: FarmMonitorDown
         eval_time: 14m
         exp_alerts:
           - exp_labels: {job: farm, severity: critical}
-            exp_annotations:
+            exp_annotations: &monitor-down
               summary: No monitor answers, so no other farm alert can fire.
               runbook: docs/runbook.md#farmmonitordown
+          - exp_labels: {job: pod, severity: critical}
+            exp_annotations: *monitor-down
 
   - name: a restart of the broker or a hiccup of the store is no outage
     interval: 1m

@@ -2,7 +2,15 @@
 
 // Those that most need a look come first.
 const STATES = [
-  "failed", "timeout", "running", "waiting", "skipped-no-npu", "skipped", "cancelled", "structural-passed", "passed",
+  "failed",
+  "timeout",
+  "running",
+  "waiting",
+  "skipped-no-npu",
+  "skipped",
+  "cancelled",
+  "structural-passed",
+  "passed",
   "cached",
 ];
 const analyses = new WeakMap();
@@ -25,7 +33,7 @@ function analysed(report) {
       lanes: timelineLanes(tasks),
       path: criticalPath(tasks, byId),
       failures: failureGroups(tasks),
-      profiled: tasks.filter((task) => task.details.runs?.length),
+      profiled: tasks.filter((task) => task.stage === "profile" && task.details.runs?.length),
       worked: sum(tasks, (task) => (task.cache_hit ? 0 : task.seconds)),
       saved: sum(tasks, (task) => (task.cache_hit ? task.seconds : 0)),
     });
@@ -38,7 +46,7 @@ function criticalPath(tasks, byId) {
   const ran = (task) => task?.started_at != null && task.ended_at != null;
   const last = (some) => some.filter(ran).reduce((a, b) => (a && a.ended_at > b.ended_at ? a : b), null);
   const path = [];
-  for (let task = last(tasks); task && !path.includes(task); ) {
+  for (let task = last(tasks); task && !path.includes(task);) {
     path.unshift(task);
     // A task that bind made does not list it as a need, but became ready in the instant that it ended.
     const { ready_at, set } = task;

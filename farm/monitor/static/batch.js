@@ -7,7 +7,11 @@ function progressBar({ counts, cache_hits }) {
   const present = order.filter((state) => parts[state]).map((state) => [state, `${number(parts[state])} ${state}`]);
   const segment = ([state, title]) => h("i", { class: state, title, style: `flex-grow: ${parts[state]}` });
   return {
-    bar: h("div.progress", { role: "img", "aria-label": present.map(([, text]) => text).join(", ") }, present.map(segment)),
+    bar: h(
+      "div.progress",
+      { role: "img", "aria-label": present.map(([, text]) => text).join(", ") },
+      present.map(segment),
+    ),
     legend: present.map(([state, text]) => h("span.key", h("i", { class: state }), text)),
   };
 }
@@ -28,36 +32,61 @@ function batchPage(batch, report, now, [tab = "", taskNumber]) {
     ["artifacts", "Artifacts"],
   ];
   const tabLink = ([name, text, count]) =>
-    h("a", { href: source.batchLink(batch.batch, name), "aria-current": name === tab && "page" }, text, count > 0 && h("small", number(count)));
+    h(
+      "a",
+      { href: source.batchLink(batch.batch, name), "aria-current": name === tab && "page" },
+      text,
+      count > 0 && h("small", number(count)),
+    );
   const about = [h("code", batch.batch), batch.submitter, moment(batch.created_at)];
   return [
-    h("div.title", h("h1", batch.name), pill(batch.status), h("div.aside", about.map((part) => part && h("span", part)))),
+    h(
+      "div.title",
+      h("h1", batch.name),
+      pill(batch.status),
+      h(
+        "div.aside",
+        about.map((part) => part && h("span", part)),
+      ),
+    ),
     bar,
     batch.counts["structural-passed"] &&
-      h("p.banner", "This is a structural run. Its tools were declared fakes, so it is no pass and nothing in it is fit to ship."),
+      h(
+        "p.banner",
+        "This is a structural run. Its tools were declared fakes, so it is no pass and nothing in it is fit to ship.",
+      ),
     h("div.tabs", h("nav", tabs.map(tabLink)), h("div.aside", legend)),
     analysis ? tabContent(batch, analysis, now, tab, taskNumber) : empty("Loading…"),
   ];
 }
 
 function tabContent(batch, analysis, now, tab, taskNumber) {
-  if (tab === "tasks") return taskNumber ? taskPage(analysis, `${batch.batch}.${taskNumber}`, now) : tasksPage(analysis);
+  if (tab === "tasks")
+    return taskNumber ? taskPage(analysis, `${batch.batch}.${taskNumber}`, now) : tasksPage(analysis);
   if (tab === "profiles") return profilesPage(analysis);
   if (tab === "artifacts") return artifactsPage(batch);
   const { total, ended } = taskCount(batch);
   const workers = new Set(analysis.lanes.map((lane) => lane.rows[0][0].worker)).size;
   const running = batch.finished_at == null;
+  const unpassed = ended - (batch.counts.passed ?? 0);
+  const outcome = unpassed ? `${number(unpassed)} did not pass` : running ? "none has failed" : "all passed";
+  const stuck = analysis.tasks.some((task) => task.waiting && needsAction(task.waiting));
   const onPath = sum(analysis.path, (task) => task.ended_at - task.started_at);
   return [
     tiles(
-      ["Tasks", running ? `${number(ended)} of ${number(total)}` : number(total), `${number(batch.counts.passed ?? 0)} passed`],
-      [running ? "Running for" : "Took", duration((batch.finished_at ?? now) - batch.created_at), `${duration(onPath)} of work on the critical path`],
+      ["Tasks", running ? `${number(ended)} of ${number(total)}` : number(total), outcome],
+      [
+        running ? "Running for" : "Took",
+        duration((batch.finished_at ?? now) - batch.created_at),
+        `${duration(onPath)} of work on the critical path`,
+      ],
       ["Work done", duration(analysis.worked), `on ${plural(workers, "worker")}`],
       ["Cache hits", percent(batch.cache_hits, total), `${duration(analysis.saved)} of work saved`],
     ),
     failuresCard(analysis, batch),
+    stuck && waitingCard(analysis),
     gridCard(analysis),
     timelineCard(batch, analysis, now),
-    waitingCard(analysis),
+    !stuck && waitingCard(analysis),
   ];
 }

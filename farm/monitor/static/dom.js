@@ -86,8 +86,22 @@ function table(headings, rows) {
     "div.scroll",
     h(
       "table.list",
-      h("thead", h("tr", headings.map((text, at) => cell("th", text.replace(/^>/, ""), at)))),
-      h("tbody", rows.map((row) => h("tr", row.map((content, at) => cell("td", content, at))))),
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((text, at) => cell("th", text.replace(/^>/, ""), at)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) =>
+          h(
+            "tr",
+            row.map((content, at) => cell("td", content, at)),
+          ),
+        ),
+      ),
     ),
   );
 }
@@ -101,6 +115,10 @@ function pill(status, text = status) {
   return h("span.pill", { class: status }, text);
 }
 
+function meter(tone, share) {
+  return h("div.meter", h("i", { class: tone, style: `width: ${100 * share}%` }));
+}
+
 function empty(...text) {
   return h("p.empty", text);
 }
@@ -109,7 +127,8 @@ function empty(...text) {
 function some(key, items, first) {
   const shown = ui.get(key) ?? first;
   const onclick = () => set(key, shown + Math.max(first, Math.min(3 * shown, 1000)));
-  const more = items.length > shown && h("button.more", { onclick }, `Show more (${number(items.length - shown)} left)`);
+  const more =
+    items.length > shown && h("button.more", { onclick }, `Show more (${number(items.length - shown)} left)`);
   return [items.slice(0, shown), more];
 }
 

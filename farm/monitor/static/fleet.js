@@ -9,9 +9,25 @@ function fleetTiles({ workers, queues, store, store_up }) {
   const bad = (text) => h("span.bad", text);
   const room = store?.free != null && `${size(store.free)} free`;
   return tiles(
-    ["Slots busy", `${number(busy)} of ${number(sum(workers, (worker) => worker.slots))}`, `on ${plural(workers.length, "worker")}`],
-    ["NPUs busy", `${count("busy")} of ${devices.length}`, count("unhealthy") ? bad(`${count("unhealthy")} unhealthy`) : "none unhealthy"],
-    ["Backlog", number(ready), unserved ? bad(`${number(unserved)} with no capable worker`) : ready ? `oldest has waited ${duration(oldest)}` : "nothing is queued"],
+    [
+      "Slots busy",
+      `${number(busy)} of ${number(sum(workers, (worker) => worker.slots))}`,
+      `on ${plural(workers.length, "worker")}`,
+    ],
+    [
+      "NPUs busy",
+      `${count("busy")} of ${devices.length}`,
+      count("unhealthy") ? bad(`${count("unhealthy")} unhealthy`) : "none unhealthy",
+    ],
+    [
+      "Backlog",
+      number(ready),
+      unserved
+        ? bad(`${number(unserved)} with no capable worker`)
+        : ready
+          ? `oldest has waited ${duration(oldest)}`
+          : "nothing is queued",
+    ],
     ["Store", store ? size(store.used) : "–", store_up === false ? bad("cannot be read") : room],
   );
 }
@@ -50,7 +66,7 @@ function fleetPage(fleet) {
     return [
       pill(calm ? "passed" : "timeout", worker.short_of_memory ? "short of memory" : worker.state),
       [h("div.strong", worker.id), h("small", `${worker.host}, farm ${worker.version}`)],
-      [h("div.meter", h("i.unfused", { style: `width: ${(100 * busy) / (worker.slots || 1)}%` })), h("small", `${busy} of ${worker.slots} busy`)],
+      worker.slots ? [meter("running", busy / worker.slots), h("small", `${busy} of ${worker.slots} busy`)] : "–",
       worker.toolchains.map(({ name, platform }) => h("div", name, " ", h("small", platform))),
       taskLinks(`running ${worker.id}`, worker.running),
     ];

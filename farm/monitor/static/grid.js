@@ -31,7 +31,11 @@ function taskChip(task, named) {
 function taskChips(tasks, named, most) {
   const shown = tasks.length > most ? [...tasks].sort((a, b) => a.rank - b.rank).slice(0, most) : tasks;
   const rest = tasks.length - shown.length;
-  return h("div.chips", shown.map((task) => taskChip(task, named)), rest > 0 && h("small", `+${rest}`));
+  return h(
+    "div.chips",
+    shown.map((task) => taskChip(task, named)),
+    rest > 0 && h("small", `+${rest}`),
+  );
 }
 
 function gridCard({ sets }) {
@@ -54,15 +58,28 @@ function gridBlock(set, all, share) {
   const crowded = rows.some((row) => [...row.cells.values()].some((tasks) => tasks.length > 1));
   const cell = (tasks) => h("td", tasks && taskChips(tasks, crowded, TASKS_IN_A_CELL));
   const line = (row) =>
-    h("tr", h("th", { title: row.entry }, row.entry), set.columns.map((column) => cell(row.cells.get(column))));
+    h(
+      "tr",
+      h("th", { title: row.entry }, row.entry),
+      set.columns.map((column) => cell(row.cells.get(column))),
+    );
   const width = 170 + set.columns.length * (crowded ? 210 : 96);
   const across = Math.max(1, Math.min(Math.floor(1200 / width), Math.ceil(rows.length / 5)));
   const height = Math.ceil(rows.length / across);
   const parts = Array.from({ length: across }, (_, at) => rows.slice(at * height, (at + 1) * height));
-  const part = (its) => h("table.grid", h("tr", h("td"), set.columns.map((name) => h("th", name))), its.map(line));
+  const part = (its) =>
+    h(
+      "table.grid",
+      h(
+        "tr",
+        h("td"),
+        set.columns.map((name) => h("th", name)),
+      ),
+      its.map(line),
+    );
   return h(
     "div.set",
-    { style: `flex: ${across} 1 ${across * width}px` },
+    { style: `flex-grow: ${across}` },
     h("div.set-head", h("h3", set.name ?? "Cases"), taskChips(set.whole, true, 8)),
     h("div.parts", parts.filter((its) => its.length).map(part)),
     more,

@@ -22,11 +22,21 @@ function failuresCard({ failures }, { counts }) {
   return card("Failures, by first error", skipped, shown.map(group), more);
 }
 
+/** As opposed to a wait that ends by itself. */
+function needsAction(why) {
+  return !why.startsWith("waiting");
+}
+
 function waitingCard({ tasks }) {
-  const reasonOf = (task) => task.waiting.replace(/^(waiting for dependencies).*|task \S+, which is/s, (_, all) => all ?? "a task");
-  const groups = [...groupBy(tasks.filter((task) => task.waiting), reasonOf)];
+  const reasonOf = ({ waiting }) => waiting.replace(/(?<=dependencies):.*/, "").replace(/task \S+, which is/, "a task");
+  const groups = [
+    ...groupBy(
+      tasks.filter((task) => task.waiting),
+      reasonOf,
+    ),
+  ];
   const group = ([why, its]) => {
-    const tone = why.startsWith("waiting") ? "waiting" : "timeout";
+    const tone = needsAction(why) ? "timeout" : "waiting";
     return h("div.group", pill(tone, plural(its.length, "task")), h("div", h("p", why), taskLinks(why, its)));
   };
   const [shown, more] = some("waiting", groups, 6);

@@ -10,15 +10,20 @@ let wanted = new Map();
 
 /** `{data, error}`, fetched again when `version` changes or after `maxAge` milliseconds. */
 function resource(path, { version = "", maxAge = TICK_MS / 2 } = {}) {
-  const held = resources.get(path) ?? { fetchedAt: -Infinity, took: 0 };
-  wanted.set(path, held);
-  const age = performance.now() - held.fetchedAt;
-  const stale = held.version !== version || age > (held.error ? 2 * TICK_MS : maxAge);
-  if (stale && !held.fetching && age > Math.min(REST_FACTOR * held.took, 10 * TICK_MS)) refresh(held, path, version);
+  const held = resources.get(path) ?? { path, fetchedAt: -Infinity, took: 0 };
+  wanted.set(path, Object.assign(held, { wantedVersion: version, maxAge }));
+  refreshIfStale(held);
   return held;
 }
 
-async function refresh(held, path, version) {
+function refreshIfStale(held) {
+  const age = performance.now() - held.fetchedAt;
+  const stale = held.version !== held.wantedVersion || age > (held.error ? 2 * TICK_MS : held.maxAge);
+  if (stale && !held.fetching && age > Math.min(REST_FACTOR * held.took, 10 * TICK_MS)) refresh(held);
+}
+
+async function refresh(held) {
+  const { path, wantedVersion: version } = held;
   const began = performance.now();
   held.fetching = true;
   try {
@@ -50,7 +55,9 @@ const source = {
 /** The page's content, and the resources without which it is wrong. */
 function routed([page, id = "", ...rest]) {
   if (page === "batch") {
-    const head = resource(`batches/${encodeURIComponent(id)}`);
+    const path = `batches/${encodeURIComponent(id)}`;
+    // A finished batch may yet be retried.
+    const head = resource(path, resources.get(path)?.data?.finished_at ? { maxAge: 5 * TICK_MS } : {});
     if (!head.data) return [null, head];
     const batch = head.data;
     // Why a task waits can change while no count does.
@@ -77,8 +84,9 @@ function view(route) {
     h("a", { href: "metrics" }, "Metrics"),
   ];
   const state = h("span.key", h("i", { class: error ? "failed" : "passed" }), error ? "not updating" : "live");
-  return frame(navigation, state, h("div", { role: "alert" }, error && h("p.banner", error)), content ?? (!error && empty("Loading…")));
+  const alert = h("div", { role: "alert" }, error && h("p.banner", error));
+  return frame(navigation, state, alert, content ?? (!error && empty("Loading…")));
 }
 
 start();
-setInterval(() => document.hidden || render(), TICK_MS);
+setInterval(() => document.hidden || resources.forEach(refreshIfStale), TICK_MS);

@@ -7,10 +7,7 @@ function profileCard(task) {
   const longest = Math.max(...runs.flatMap((run) => run.kernels.map((kernel) => kernel.total_us)), 1e-9);
   const kernelRow = (run) => (kernel) => [
     h("span.kernel", { title: kernel.name }, kernel.name),
-    h("div.meter", h("i", {
-      class: run.fusion?.fused.includes(kernel.name) ? "fused" : "unfused",
-      style: `width: ${(100 * kernel.total_us) / longest}%`,
-    })),
+    meter(run.fusion?.fused.includes(kernel.name) ? "fused" : "unfused", kernel.total_us / longest),
     micro(kernel.total_us),
     number(kernel.count),
     micro(kernel.median_us),

@@ -9,7 +9,10 @@ function taskPage(analysis, id, now) {
     ["Worker", task.worker],
     ["Device", task.device],
     ["Queued", task.started_at != null && duration(task.started_at - task.ready_at)],
-    [task.cache_hit ? "Saved" : "Ran", task.status === "running" ? duration(now - task.started_at) : task.seconds > 0 && duration(task.seconds)],
+    [
+      task.cache_hit ? "Saved" : "Ran",
+      task.status === "running" ? duration(now - task.started_at) : task.seconds > 0 && duration(task.seconds),
+    ],
     ["Attempts", task.attempts > 0 && number(task.attempts)],
     ["Reason", task.reason],
     ["Reused from", task.reused_from && (source.live ? link(task.reused_from) : h("code", task.reused_from))],
@@ -21,7 +24,10 @@ function taskPage(analysis, id, now) {
     card(
       task.label,
       pill(task.state),
-      h("dl", facts.map(([name, value]) => (value ? h("div", h("dt", name), h("dd", value)) : null))),
+      h(
+        "dl",
+        facts.map(([name, value]) => (value ? h("div", h("dt", name), h("dd", value)) : null)),
+      ),
       task.error && h("pre.error", task.error),
       task.notes.map((note) => h("p", note)),
       needs.length > 0 && h("div.path", h("h3", "Needs"), taskLinks("needs", needs)),
@@ -39,7 +45,12 @@ function explanationCard(task) {
   return card(
     task.status === "waiting" ? "Why it waits" : task.cache_hit ? "Why it did not run" : "Why it was not a cache hit",
     other && ["compared with ", h("a", { href: source.taskLink(other) }, h("code", other))],
-    data ? h("ul.reasons", reasons.map((reason) => h("li", reason))) : empty(error ?? "Loading…"),
+    data
+      ? h(
+          "ul.reasons",
+          reasons.map((reason) => h("li", reason)),
+        )
+      : empty(error ?? "Loading…"),
     more,
   );
 }
@@ -53,7 +64,10 @@ function logCard(task) {
   const [lines, more] = some("log", data?.text.split(/(?<=\n)/).reverse() ?? [], 2000);
   return card(
     "Log",
-    [task.started_at != null && h("code", `farm replay ${task.id}`), link && h("a", { href: link, download: "" }, "Download")],
+    [
+      task.started_at != null && h("code", `farm replay ${task.id}`),
+      link && h("a", { href: link, download: "" }, "Download"),
+    ],
     more,
     data?.text ? h("pre.log", lines.reverse().map(line)) : empty(error ?? (data ? "Nothing was logged." : "Loading…")),
   );

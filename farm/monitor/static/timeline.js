@@ -1,6 +1,8 @@
 // What each worker ran, and when. All bars of one colour are one path, so ten thousand tasks are a dozen nodes.
 
 const TIME_UNITS = 1000;
+const LABELLED_FROM = 50;
+const ROOMY_ROW = 20;
 const TICK_SECONDS = [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21600];
 
 /** For each worker and each device, rows of tasks that do not overlap. */
@@ -33,12 +35,12 @@ function timelineCard(batch, { lanes, path }, now) {
   const [from, to] = ui.get("zoom") ?? whole;
   const scale = { from, to, now, x: (time) => ((time - from) / (to - from)) * TIME_UNITS };
   const [shown, more] = some("lanes", lanes, 40);
-  const rowHeight = Math.max(3, Math.min(18, Math.floor(420 / sum(shown, (lane) => lane.rows.length))));
+  const rowHeight = Math.max(3, Math.min(ROOMY_ROW, Math.floor(420 / sum(shown, (lane) => lane.rows.length))));
 
   const step = TICK_SECONDS.find((seconds) => (to - from) / seconds <= 9) ?? Math.ceil((to - from) / 777600) * 86400;
   const ticks = [];
   for (let at = Math.ceil((from - whole[0]) / step); whole[0] + at * step < to; at++) ticks.push(at * step);
-  const tickText = (seconds) => (step < 1 ? `${+seconds.toFixed(2)} s` : duration(seconds));
+  const tickText = (seconds) => (seconds < 10 ? `${+seconds.toFixed(2)} s` : duration(seconds));
   const tick = (seconds) => h("span", { style: `left: ${scale.x(whole[0] + seconds) / 10}%` }, tickText(seconds));
   const rules = ticks.map((seconds) => `M${scale.x(whole[0] + seconds)} 0V9999`).join("");
 
@@ -50,7 +52,10 @@ function timelineCard(batch, { lanes, path }, now) {
     [legend, h("span.key", h("i.critical"), "critical path"), reset ?? h("small", "drag to zoom")],
     h(
       "div.timeline",
-      shown.map((lane) => [h("div.lane-name", { title: lane.name }, lane.name), laneChart(lane, scale, rowHeight, path, rules)]),
+      shown.map((lane) => [
+        h("div.lane-name", { title: lane.name }, lane.name),
+        laneChart(lane, scale, rowHeight, path, rules),
+      ]),
       h("div"),
       h("div.axis", ticks.map(tick)),
     ),
@@ -64,6 +69,7 @@ function laneChart({ rows }, scale, rowHeight, path, rules) {
   const gap = rowHeight > 8 ? 3 : 1;
   const shapes = new Map([["rules", rules]]);
   const draw = (kind, shape) => shapes.set(kind, (shapes.get(kind) ?? "") + shape);
+  const labels = [];
   let outline = "";
   rows.forEach((row, at) => {
     for (const task of row) {
@@ -74,6 +80,10 @@ function laneChart({ rows }, scale, rowHeight, path, rules) {
       const shape = `M${left.toFixed(1)} ${at * rowHeight + gap / 2}h${width}v${rowHeight - gap}h-${width}z`;
       draw(`bar-${barClass(task)}${task.status === "running" ? " unfinished" : ""}`, shape);
       if (path.includes(task)) outline += shape;
+      if (rowHeight === ROOMY_ROW && width > LABELLED_FROM) {
+        const style = `left: ${Math.max(left, 0) / 10}%; width: ${width / 10}%; top: ${at * rowHeight}px`;
+        labels.push(h("span", { style }, task.entry ?? task.set, " ", task.chip ?? task.arch));
+      }
     }
   });
   draw("critical", outline);
@@ -82,7 +92,7 @@ function laneChart({ rows }, scale, rowHeight, path, rules) {
     { viewBox: `0 0 ${TIME_UNITS} ${height}`, preserveAspectRatio: "none", height, "aria-hidden": "true" },
     [...shapes].map(([kind, d]) => h("path", { class: kind, d })),
   );
-  return h("div.lane", laneEvents(rows, scale, rowHeight), chart);
+  return h("div.lane", laneEvents(rows, scale, rowHeight), chart, labels);
 }
 
 // Outside the page proper, so that following the pointer draws nothing again.
@@ -138,7 +148,8 @@ function laneEvents(rows, { from, to, now }, rowHeight) {
 function pathSteps(path, batch) {
   const step = (task) => {
     const waited = task.started_at - (task.ready_at ?? task.started_at);
-    const took = duration(task.ended_at - task.started_at) + (waited >= 0.1 ? `, after ${duration(waited)} queued` : "");
+    const took =
+      duration(task.ended_at - task.started_at) + (waited >= 0.1 ? `, after ${duration(waited)} queued` : "");
     return h("li", h("a", { href: source.taskLink(task.id) }, task.label), h("small", took));
   };
   const title = batch.finished_at ? "Critical path" : "Critical path so far";
