@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pydantic import Field
+
 from tasks.errors import ToolTimeout
 from tasks.log import readable
 from tasks.model import Model
@@ -32,7 +34,7 @@ class Said(Model):
 
 
 class Transcript(Model):
-    version: int = 1
+    format: int = Field(default=1, alias="schema")
     configure: Said | None = None
     build: Said | None = None
 
@@ -101,4 +103,4 @@ class CMakeBuild:
         self.transcript = self.transcript.model_copy(update={phase: Said(status=status, output=text)})
         self.workspace.details[f"{phase}_status"] = status
         self._transcript_path.parent.mkdir(parents=True, exist_ok=True)
-        self._transcript_path.write_text(self.transcript.model_dump_json(), encoding="utf-8")
+        self._transcript_path.write_text(self.transcript.model_dump_json(by_alias=True), encoding="utf-8")

@@ -196,3 +196,22 @@ def test_a_header_that_only_the_toolchain_includes_counts(desk, tmp_path):
     assert is_hit(desk, ran, folder)
     write(folder / TREE, {"gen/tiling.h": "#define VALUE 9\n"})
     assert not is_hit(desk, ran, folder)
+
+
+def test_gbk_cmake_code_builds_in_a_workspace_with_an_awkward_name(tmp_path):
+    desk = Desk(tmp_path / "构建 farm", env=install_cann(tmp_path / "cann"))
+    folder = compare_project(tmp_path / "ops", more='message(STATUS "算子") # 注释')
+    lists = folder / TREE / "CMakeLists.txt"
+    lists.write_bytes(lists.read_text().replace("\n", "\r\n").encode("gbk"))
+    ran = build(desk, folder, only=("add",))
+    assert output(ran) == "dav-2201 1 ./in/set/runtime_compare_add.asc\n"
+    write(folder / TREE, {"csrc/mul/mul.asc": "broken"})
+    assert is_hit(desk, ran, folder, only=("add",))
+
+
+def test_a_timeout_keeps_what_cmake_had_said(desk, tmp_path):
+    folder = compare_project(tmp_path, entries=("add",), more="execute_process(COMMAND sleep 600)")
+    (step,) = desk.plan(folder).steps
+    (ran,) = desk.run([step.model_copy(update={"timeout": 1})]).values()
+    (said,) = (json.loads(desk.read(reference)) for reference in ran.outputs.values())
+    assert (ran.status, said["configure"]["status"], said["build"]) == ("timeout", None, None)
