@@ -1,7 +1,6 @@
 """A real S3 server, SeaweedFS, on loopback."""
 
 import contextlib
-import json
 import os
 import socket
 import subprocess
@@ -29,9 +28,6 @@ class S3Server:
         self.key, self.secret = "KEY" + os.urandom(8).hex(), "SECRET" + os.urandom(12).hex()
         self.env = {"AWS_ACCESS_KEY_ID": self.key, "AWS_SECRET_ACCESS_KEY": self.secret}
         self.env |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull, "no_proxy": "127.0.0.1"}
-        keys = {"accessKey": self.key, "secretKey": self.secret}
-        identity = {"name": "farm", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         config = Config(retries={"total_max_attempts": 1}, proxies={}, request_checksum_calculation="when_required")
         self.client = boto3.Session(self.key, self.secret, region_name="us-east-1").client(
             "s3", endpoint_url=self.endpoint, config=config
@@ -39,14 +35,15 @@ class S3Server:
 
     def start(self):
         argv = [self.weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
-        argv += ["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]
+        argv += ["-s3", "-s3.port.iceberg=0"]
         argv += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
         argv += ["-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=100MiB"]
         argv += ["-master.electionTimeout=200ms", "-master.heartbeatInterval=50ms"]
         argv += [f"-{name}={port}" for name, port in self.ports.items()]
         log = self.folder / "weed.log"
         with log.open("ab") as output:
-            env = {"HOME": str(self.folder), "TMPDIR": str(self.folder)}
+            # It takes its one identity from the environment, as in docker/compose.yaml.
+            env = {"HOME": str(self.folder), "TMPDIR": str(self.folder), **self.env}
             self.process = subprocess.Popen(argv, cwd=self.folder, env=env, stdout=output, stderr=output)
 
         def stores():

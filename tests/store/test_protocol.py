@@ -59,6 +59,18 @@ def test_only_the_first_marker_stays(host):
     assert host().read_marker() == b"first"
 
 
+def test_first_users_who_start_together_agree_on_one_marker(host):
+    stores = [host() for _ in range(6)]
+    assert not any(store.read_marker() for store in stores)
+
+    def name(number):
+        stores[number].write_marker(b"%d" % number)
+        return stores[number].read_marker()
+
+    with ThreadPoolExecutor(len(stores)) as pool:
+        assert len(set(pool.map(name, range(len(stores))))) == 1
+
+
 @pytest.mark.parametrize("size", [0, 1, 5 * 2**20 + 1])
 def test_another_host_reads_what_was_put(store, host, tmp_path, size):
     data = random.Random(size).randbytes(size)

@@ -1,8 +1,10 @@
 """What only the S3 store has: a bucket, credentials, a URL with options, and a blob cache."""
 
+import contextlib
 import os
 import random
 import shutil
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
@@ -43,6 +45,15 @@ def cached_bytes(cache):
 def test_the_server_listens_on_loopback_only(s3_server):
     connections = psutil.Process(s3_server.process.pid).net_connections()
     assert {one.laddr.ip for one in connections if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_the_server_answers_composes_health_check_and_no_stranger(s3_server):
+    def status(path):
+        with contextlib.closing(HTTPConnection("127.0.0.1", s3_server.ports["s3.port"])) as connection:
+            connection.request("GET", path)
+            return connection.getresponse().status
+
+    assert (status("/healthz"), status("/farm/probe")) == (200, 403)
 
 
 def test_the_first_user_makes_the_bucket(s3_server, place, cache):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.driving import until
+from tests.driving import is_alive, until
 from tests.sets import adapted_set
 from tests.store.seaweed import Place
 
@@ -62,6 +62,7 @@ def test_a_batch_outlasts_the_server_and_a_collection(farm, fleet, s3_server, wo
     s3_server.kill()
     try:
         (farm.bin / "hold").unlink()
+        until(lambda: not any(map(is_alive, farm.tool_pids())), what="the compiles to end, with nowhere to store")
         assert "cannot be used" in farm("gc", expect=3).stderr
         assert fleet.ledger.batch(batch).finished is None
     finally:
