@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
+import shutil
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +20,7 @@ from tasks.workspace import Workspace
 
 _NO_ROOM = re.compile(rb"No space left on device|Disk quota exceeded")
 _KILLED = re.compile(r"killed by signal 9\b|Killed signal terminated program|unable to execute command: Killed")
+_FULL_BYTES = 64 * 1024
 _LOG_END_BYTES = 8192
 
 
@@ -53,7 +55,10 @@ def run_step(step: Step, workspace: Workspace, *, structural: bool) -> Result:
     except ToolTimeout as timeout:
         status, error, reason = "timeout", str(timeout), None
     except (StageFailed, InputError) as failure:
-        if _NO_ROOM.search(workspace.log.tail(_LOG_END_BYTES)[1]):
+        if (
+            _NO_ROOM.search(workspace.log.tail(_LOG_END_BYTES)[1])
+            or shutil.disk_usage(workspace.root).free < _FULL_BYTES
+        ):
             raise Unreachable(f"the worker's disk is full: {failure}") from None
         if _KILLED.search(str(failure)):
             raise ToolKilled(f"the tool was killed from outside ({failure})") from None

@@ -55,9 +55,10 @@ def read_document(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to read. Flatten it.") from None
     except ValueError as error:
-        quotes = ' Use plain " quotes, not curly ones.' if any(mark in text for mark in "“”‘’") else ""
+        hints = ' Use plain " quotes, not curly ones.' if any(mark in text for mark in "“”‘’") else ""
+        hints += " It holds non-breaking or full-width spaces: use plain ones." * ("\xa0" in text or "\u3000" in text)
         raise InputError(
-            f"{path}: not valid {'JSON' if is_json else 'TOML'}: {error}. Correct the syntax there.{quotes}"
+            f"{path}: not valid {'JSON' if is_json else 'TOML'}: {error}. Correct the syntax there.{hints}"
         ) from None
     if not isinstance(document, dict):
         raise InputError(f'{path}: the top level must be an object, as in {{"key": ...}}.')

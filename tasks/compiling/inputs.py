@@ -52,7 +52,11 @@ class InputFinder:
         reach = Reach()
         quote_dirs = self._in_tree(command, arguments.quote_dirs)
         search = (*quote_dirs, *self._in_tree(command, arguments.include_dirs))
-        reach.folders.update(search)
+        for folder in (*arguments.quote_dirs, *arguments.include_dirs, *arguments.library_dirs, *arguments.sources):
+            if "/.." in folder:
+                reach.folders.update(self._folders.intersection(_on_the_way(command.cwd, folder)))
+        if "-Wmissing-include-dirs" in command.args:
+            reach.folders.update(search)
 
         pending = [path for path in (*map(command.path, arguments.sources), *also) if path in self._files]
         for name in arguments.forced:
@@ -98,14 +102,9 @@ class InputFinder:
         if key not in self._resolved:
             found: list[str] = []
             passed: list[str] = []
-            folders = (beside, *search) if include.quoted else search[quote_only:]
+            folders = (beside, *search) if include.quoted or include.every_match else search[quote_only:]
             for folder in () if include.name.startswith("/") else folders:
-                parts = include.name.split("/")
-                on_the_way = [
-                    posixpath.normpath("/".join([folder, *parts[:end]]))
-                    for end, part in enumerate(parts)
-                    if part == ".."
-                ]
+                on_the_way = _on_the_way(folder, include.name)
                 path = posixpath.normpath(f"{folder}/{include.name}")
                 if path in self._files and self._folders.issuperset(on_the_way):
                     found.append(path)
@@ -114,3 +113,9 @@ class InputFinder:
                         break
             self._resolved[key] = (found, passed)
         return self._resolved[key]
+
+
+def _on_the_way(start: str, path: str) -> list[str]:
+    """The folders that `path` leaves by `..`, which must exist for it to lead anywhere."""
+    parts = path.split("/")
+    return [posixpath.normpath("/".join([start, *parts[:end]])) for end, part in enumerate(parts) if part == ".."]

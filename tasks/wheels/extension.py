@@ -17,7 +17,7 @@ def plan(request: SetRequest, sources: Sources) -> SetPlan:
     tools: set[Tool] = set()
     if re.search(rb"(?m)^(import|from) torch\b", setup):
         tools.add("torch")
-    if re.search(rb"(?m)^(import|from) torch_npu\b", setup):
+    if re.search(rb"(?m)^((import|from) torch_npu\b|\S.*find_spec\(.torch_npu.\)\.)", setup):
         tools.add("torch_npu")
     if any(path.lower().endswith((".c", ".cc", ".cpp", ".cxx")) for path in tree):
         tools.add("cxx")

@@ -79,8 +79,12 @@ def test_the_scan_finds_all_that_the_preprocessor_reads(seed, tmp_path):
     for name, text in files.items():
         write(tmp_path / "tree" / name, text)
 
-    listing = subprocess.run(["g++", "-M", *args], cwd=tmp_path / "tree", capture_output=True, text=True, check=True)
+    # The last folder gives #include_next somewhere to look, which g++ insists on.
+    command = ["g++", "-M", *args, "-idirafter", write(tmp_path / "x/y/z", "").parent]
+    listing = subprocess.run(command, cwd=tmp_path / "tree", capture_output=True, text=True, check=True)
     words = [word.replace("\0", " ") for word in listing.stdout.replace("\\ ", "\0").split()[1:] if word != "\\"]
     read = {(tmp_path / "tree" / word).resolve() for word in words}
-    in_tree = {path.relative_to(tmp_path / "tree").as_posix() for path in read if path.is_relative_to(tmp_path)}
+    in_tree = {
+        path.relative_to(tmp_path / "tree").as_posix() for path in read if path.is_relative_to(tmp_path / "tree")
+    }
     assert in_tree <= inputs(files, *args)

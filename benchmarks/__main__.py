@@ -1,0 +1,50 @@
+"""`make bench`: runs every benchmark, or those named. Exits 1 if a target is missed."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import shutil
+import sys
+
+from benchmarks import cold, incremental, scale, throughput
+
+BENCHMARKS = {
+    "ninja": cold.against_ninja,
+    "glue": cold.against_torch_glue,
+    "extension": cold.torch_extension,
+    "edit": incremental.one_edit,
+    "unchanged": incremental.nothing_changed,
+    "busy-192": throughput.busy_192,
+    "busy-2000": throughput.busy_2000,
+    "trivial": throughput.trivial_tasks,
+    "planning": scale.planning,
+    "wheel": scale.large_wheel,
+}
+_NEEDS = {"ninja": ["ninja"], "glue": ["torch"], "extension": ["ninja", "torch", "torch_npu"]}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
+    all_met = True
+    for name in names:
+        if missing := [need for need in _NEEDS.get(name, ()) if not _is_installed(need)]:
+            print(f"SKIPPED {name}: it needs {' and '.join(missing)}", flush=True)
+            all_met = False
+            continue
+        for figure in BENCHMARKS[name]():
+            print(figure, flush=True)
+            all_met &= figure.is_met
+    return int(not all_met)
+
+
+def _is_installed(need: str) -> bool:
+    return bool(shutil.which(need) if need == "ninja" else importlib.util.find_spec(need))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

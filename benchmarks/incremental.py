@@ -1,0 +1,43 @@
+"""Rebuilds on a running farm, with the stand-in compiler."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from benchmarks.measuring import BOTH_ARCHES, Figure, medians, plain_wheel, running_fleet, seconds
+from tests.sets import adapted_set, append, write
+
+
+def one_edit() -> Iterator[Figure]:
+    with running_fleet(workers=1, slots=2) as fleet:
+        farm = fleet.farm
+        tree = adapted_set(farm.cwd / "ops", [f"op{number}" for number in range(32)])
+        farm("build", "ops", *BOTH_ARCHES, expect=0)
+        write(farm.bin / "seconds", "1\n")
+        env = {"SK_NPU_ARCHS": BOTH_ARCHES[1], "SK_BISHENG_JOBS": "2"}
+        plain = seconds(lambda: plain_wheel(farm, tree, env))
+
+        def edit_and_build() -> None:
+            append(tree / "csrc/op7.asc", "int more;\n")
+            farm("build", "ops", *BOTH_ARCHES, expect=0)
+
+        [ours] = medians(edit_and_build, repeat=5)
+    detail = f"farm {ours:.2f} s, plain {plain:.1f} s"
+    yield Figure("one kernel edited of 32 x 2, speed-up", plain / ours, "x", detail, at_least=15)
+
+
+def nothing_changed() -> Iterator[Figure]:
+    with running_fleet(workers=1, slots=2) as fleet:
+        farm = fleet.farm
+        adapted_set(farm.cwd / "ops", [f"op{number}" for number in range(500)])
+        for _ in range(2):
+            farm("build", "ops", *BOTH_ARCHES, expect=0)
+        ours, imports = medians(
+            lambda: farm("build", "ops", *BOTH_ARCHES, expect=0),
+            lambda: subprocess.run([sys.executable, "-c", "import pydantic, redis, typer"], check=True),
+            repeat=9,
+        )
+    detail = f"farm {ours:.2f} s, the imports {imports:.2f} s"
+    yield Figure("nothing changed in 500 x 2, over three imports", ours / imports, "x", detail, at_most=3)

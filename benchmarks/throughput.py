@@ -1,0 +1,116 @@
+"""How busy a fleet keeps its slots, and what one task costs, with stand-in compilers."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from benchmarks.measuring import BOTH_ARCHES, ROOT, Figure, running_fleet, seconds
+from farm.ledger.records import About, BatchHeader, NewTask
+from tests.driving import Fleet, until
+from tests.sets import adapted_set, write
+
+SLOTS = 32
+COMPILE_SECONDS = 5
+TRIVIAL_TASKS = 10_000
+RENEWALS_PER_SECOND = 2
+
+# One process each, where tests/standins/bisheng starts several, which two cores would feel with 32 slots.
+LEAN_COMPILER = """\
+#!/bin/sh
+[ "$1" = --version ] && exec echo stand-in
+for output; do :; done
+echo "$*" >"$output"
+{then}
+"""
+
+
+def lean_compiler(fleet: Fleet, then: str = "") -> None:
+    write(fleet.farm.bin / "bisheng", LEAN_COMPILER.format(then=then))
+    time.sleep(5)  # Until the workers have noticed it and started their pools again.
+
+
+def _busy(compiles: int, at_least: float) -> Iterator[Figure]:
+    with running_fleet(workers=4, slots=SLOTS // 4) as fleet:
+        farm = fleet.farm
+        lean_compiler(fleet, f"exec sleep {COMPILE_SECONDS}")
+        adapted_set(farm.cwd / "ops", [f"op{number}" for number in range(compiles // 2)])
+        cold, again = (seconds(lambda: farm("build", "ops", *BOTH_ARCHES, expect=0)) for _ in range(2))
+    busy = 100 * compiles * COMPILE_SECONDS / SLOTS / cold
+    yield Figure(f"slots busy over {compiles} compiles", busy, "%", f"{cold:.1f} s in all", at_least=at_least)
+    yield Figure("the same batch again, speed-up", cold / again, "x", f"{again:.2f} s", at_least=25)
+
+
+def busy_192() -> Iterator[Figure]:
+    return _busy(192, 85)
+
+
+def busy_2000() -> Iterator[Figure]:
+    return _busy(2000, 95)
+
+
+def trivial_tasks() -> Iterator[Figure]:
+    with running_fleet(workers=1, slots=2) as fleet:
+        farm = fleet.farm
+        lean_compiler(fleet)
+        adapted_set(farm.cwd / "ops", [f"op{number}" for number in range(TRIVIAL_TASKS // 10)])
+        arches = ("--arch", ",".join(f"dav-{number}" for number in range(10)))
+        farm("build", "ops", *arches, "--only", "op0", expect=0)
+        before = _redis_seconds(fleet)
+        ours = seconds(lambda: farm("build", "ops", *arches, expect=0))
+        per_task = (_redis_seconds(fleet) - before) / TRIVIAL_TASKS
+        bare = _bare_celery_seconds(fleet)
+        per_renewal = _renewal_seconds(fleet)
+    detail = f"farm {TRIVIAL_TASKS / ours:.0f} a second, bare Celery {TRIVIAL_TASKS / bare:.0f}"
+    yield Figure("10,000 trivial tasks, share of bare Celery's rate", bare / ours, "x", detail, at_least=0.25)
+    for task_seconds in (5, 60):
+        slots = 0.5 / (per_task / task_seconds + per_renewal * RENEWALS_PER_SECOND)
+        detail = f"Redis spends {per_task * 1e3:.2f} ms a task and {per_renewal * 1e3:.3f} ms a lease renewal"
+        yield Figure(f"slots that half a core of Redis feeds with {task_seconds} s tasks", slots, "", detail)
+
+
+def _redis_seconds(fleet: Fleet) -> float:
+    used = fleet.redis.client.info("cpu")
+    return float(used["used_cpu_sys"] + used["used_cpu_user"])
+
+
+def _renewal_seconds(fleet: Fleet, renewals: int = 5000) -> float:
+    ledger = fleet.ledger
+    about = About(set="s", step="s", stage="compile").model_dump_json()
+    header = BatchHeader(name="renewals", contents="", timeout=1, worker_wait=600, device_wait=0)
+    row = NewTask(about=about, stage="compile", queue="build,none", weight=1, needs=[])
+    ledger.submit("renewals", header, [row], priority=0, fail_fast=False)
+    claim = ledger.claim("build,none", "benchmark", 60)
+    assert claim
+    before = _redis_seconds(fleet)
+    for _ in range(renewals):
+        ledger.renew(claim, 60)
+    return (_redis_seconds(fleet) - before) / renewals
+
+
+def _bare_celery_seconds(fleet: Fleet) -> float:
+    """From the first message sent to the last task done, with a worker of 2 slots that is up already."""
+    os.environ["FARM_BROKER"] = fleet.redis.url
+    from benchmarks.bare_celery import start
+
+    quietly = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel", "error"]
+    argv = [sys.executable, "-m", "celery", "-A", "benchmarks.bare_celery", "worker", "-c", "2", *quietly]
+    command = [str(fleet.farm.bin / "bisheng"), "-o", str(fleet.farm.cwd / "bare.out")]
+
+    def run(count: int) -> None:
+        fleet.redis.client.delete("bare:done")
+        for _ in range(count):
+            start.delay(command)
+        until(lambda: fleet.redis.client.get("bare:done") == str(count), 600)
+
+    worker = subprocess.Popen(argv, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        run(2)
+        return seconds(lambda: run(TRIVIAL_TASKS))
+    finally:
+        worker.terminate()
+        worker.wait()
+        del os.environ["FARM_BROKER"]
