@@ -66,10 +66,10 @@ def test_prometheus_scrapes_a_farm_and_every_panel_has_data(tmp_path):
             scene.build()
             ended = len(scene.first["tasks"] + scene.report["tasks"])
             until(lambda: query("sum(farm_tasks_total)") == [ended])
-            assert query('farm_cache_hits_total{stage="compile"}') == [2]
-            assert query('farm_cache_misses_total{stage="compile"}') == [10]
-            assert query("sum(farm_task_timeouts_total)") == [1]
-            assert query("sum(farm_task_failures_total)") == [5]
+            until(lambda: query('farm_cache_hits_total{stage="compile"}') == [2])
+            until(lambda: query('farm_cache_misses_total{stage="compile"}') == [10])
+            until(lambda: query("sum(farm_task_timeouts_total)") == [1])
+            until(lambda: query("sum(farm_task_failures_total)") == [5])
             until(lambda: query('job_stage:farm_task_failures:ratio30m{stage="compile"}') == [pytest.approx(0.4, 0.1)])
             until(lambda: query('ALERTS{alertname="FarmDeviceUnhealthy", chip="910b4"}'))
 
@@ -82,7 +82,7 @@ def test_prometheus_scrapes_a_farm_and_every_panel_has_data(tmp_path):
             for name in {
                 name for rule in rules("alerts.yml") for name in re.findall(r"[\w:]*farm_[\w:]+", rule["expr"])
             }:
-                assert query(name), name
+                until(lambda name=name: query(name), what=name)
         promtool("check", "metrics", given=scene.monitor.get("/metrics").body)
 
 
