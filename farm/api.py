@@ -94,6 +94,7 @@ class Farm:
         self, targets: Target | Sequence[Target], options: BuildOptions | None = None, out: Target | None = None
     ) -> str:
         """Gives the batch's id. `out` is left out of snapshots. On the local farm, nothing runs until `wait`."""
+        self.session.expect_work()
         with self._planning(targets, options, out) as (contents, options, choose):
             if out is not None:
                 prepare(Path(out))

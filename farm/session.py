@@ -14,6 +14,7 @@ from farm import __version__, routing
 from farm.ledger import Ledger
 from farm.ledger.fleet import WorkerRecord
 from farm.ledger.records import Batch, Requirement
+from farm.local.early_lane import EarlyLane
 from farm.reconcile import reconcile
 from farm.routing import Choice
 from farm.settings import Settings
@@ -33,8 +34,11 @@ class Session:
         self.settings = settings
         self.is_local = settings.broker is None
         self._stack = contextlib.ExitStack()
+        self._early_lane: list[EarlyLane] = []
 
     def close(self) -> None:
+        while self._early_lane:
+            self._early_lane.pop().close()
         self._stack.close()
         for name in ("broker", "ledger", "store"):
             self.__dict__.pop(name, None)
@@ -69,6 +73,11 @@ class Session:
         file = os.environ.get("FARM_TOOLCHAINS")
         return Toolchains.load(Path(file) if file else None)
 
+    def expect_work(self) -> None:
+        """On the local farm, start loading a worker, which takes as long as planning does."""
+        if self.is_local and not self._early_lane:
+            self._early_lane.append(EarlyLane(self.settings))
+
     def chooser(self) -> Callable[[Requirement], list[Choice]]:
         """Gives the platforms that could build a set now."""
         workers = [self._local_record()] if self.is_local else self._settled_workers()
@@ -99,6 +108,7 @@ class Session:
             self.broker,
             self.store.url,
             self.toolchains,
+            self._early_lane.pop() if self._early_lane else EarlyLane(self.settings),
             pool=batch.header.pool,
             slots=slots,
             devices=batch.header.needs_npu,

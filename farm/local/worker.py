@@ -7,31 +7,40 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
+from farm.local.early_lane import EarlyLane
 from farm.settings import Settings
 from farm.worker.supervisor import Supervisor
 from farm.worker.toolchains import Toolchains
 from tasks.errors import FarmError
 
 _MAX_LANE_FAILURES = 5
-_MAX_LOG_BYTES = 2**20
 
 
 @contextlib.contextmanager
 def local_worker(
-    settings: Settings, broker: str, store: str, toolchains: Toolchains, *, pool: str, slots: int | None, devices: bool
+    settings: Settings,
+    broker: str,
+    store: str,
+    toolchains: Toolchains,
+    lane: EarlyLane,
+    *,
+    pool: str,
+    slots: int | None,
+    devices: bool,
 ) -> Iterator[Callable[[], None]]:
     """Gives a function that raises if the worker has broken down, so that no one waits for it in vain."""
-    log = settings.home / "worker.log"
-    with log.open("wb" if log.exists() and log.stat().st_size > _MAX_LOG_BYTES else "ab") as output:
-        asked = os.environ.get("FARM_DEVICES", "").lower().split()
-        named = asked if devices and asked != ["none"] else None
-        supervisor = Supervisor(settings, broker, store, toolchains, slots, named, pool=pool, output=output)
-        thread = threading.Thread(target=supervisor.run, daemon=True)
+    named = os.environ.get("FARM_DEVICES", "").split()
+    named_devices = named if devices and [item.lower() for item in named] != ["none"] else None
+    supervisor = Supervisor(
+        settings, broker, store, toolchains, slots, named_devices, pool=pool, output=lane.log, spare_lane=lane.process
+    )
+    thread = threading.Thread(target=supervisor.run, daemon=True)
 
-        def check() -> None:
-            if not thread.is_alive() or supervisor.lanes.failures >= _MAX_LANE_FAILURES:
-                raise FarmError(f"the local worker keeps stopping. Its log is {log}.")
+    def check() -> None:
+        if not thread.is_alive() or supervisor.lanes.failures >= _MAX_LANE_FAILURES:
+            raise FarmError(f"the local worker keeps stopping. Its log is {lane.log.name}.")
 
+    with contextlib.closing(lane):
         thread.start()
         try:
             yield check

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import logging
 import os
 import signal
@@ -65,8 +67,14 @@ def create_app(config: LaneConfig) -> Celery:
 
 def main() -> None:
     platforms.set_pdeathsig("SIGKILL")
-    config = LaneConfig.model_validate_json(sys.stdin.buffer.read())
-    if os.getppid() != config.supervisor:
+    # Imported once here, rather than in every pool process.
+    for module in ("tasks.wheels.recording", "tasks.compiling.outside", "tasks.wheels.assemble"):
+        importlib.import_module(module)
+    for module in ("celery.concurrency.prefork", "celery.worker.consumer", "kombu.transport.redis"):
+        importlib.import_module(module)
+    text = sys.stdin.buffer.read()
+    config = LaneConfig.model_validate_json(text) if text else None
+    if config is None or os.getppid() != config.supervisor:
         return
     # Ctrl-C reaches the whole process group, and is the supervisor's to answer.
     signal.signal(signal.SIGINT, lambda *_: None)
@@ -78,10 +86,8 @@ def main() -> None:
 
     signals.setup_logging.connect(set_up_logging, weak=False)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # About pickle as root. Messages are JSON.
-    if not config.soc:
-        # Imported once here, rather than in every pool process.
-        for stage in ("bind", "compile", "wheel"):
-            registry.stage(stage)
+    gc.freeze()
+    gc.enable()
     worker = create_app(config).Worker(
         hostname=f"{config.soc or 'slots'}@{config.worker}",
         queues=[f"farm:wake:{queue}" for queue in config.queues],

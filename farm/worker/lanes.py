@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import os
 import subprocess
-import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from typing import IO
 
 import psutil
 
+from farm.worker.launch import start_lane
 from farm.worker.slot import LaneConfig
 
 logger = logging.getLogger("farm.worker")
@@ -29,9 +28,10 @@ class _Lane:
 
 
 class Lanes:
-    def __init__(self, output: IO[bytes] | None) -> None:
-        """With `output`, lanes write there and leave this process's terminal, as those of a local farm do."""
+    def __init__(self, output: IO[bytes] | None, spare: subprocess.Popen[bytes] | None) -> None:
+        """`spare` was started ahead of time by `start_lane`, and becomes the first lane."""
         self._output = output
+        self._spare = spare
         self._running: dict[str, _Lane] = {}
         self._not_before: dict[str, float] = {}
         self.failures = 0
@@ -69,18 +69,7 @@ class Lanes:
             time.sleep(0.005)
 
     def _start(self, config: LaneConfig) -> subprocess.Popen[bytes]:
-        env = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
-        # In a folder of its own, since Python would import a tasks.py from the user's. The configuration holds
-        # the broker's password, so it is no argument.
-        process = subprocess.Popen(
-            [sys.executable, "-c", "from farm.worker.lane import main; main()"],
-            cwd=config.folder,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=self._output or sys.__stderr__,
-            stderr=self._output,
-            start_new_session=self._output is not None,
-        )
+        process, self._spare = self._spare or start_lane(self._output), None
         assert process.stdin
         with contextlib.suppress(BrokenPipeError), process.stdin:
             process.stdin.write(config.model_dump_json().encode())

@@ -6,6 +6,7 @@ import contextlib
 import logging
 import os
 import socket
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -53,11 +54,12 @@ class Supervisor:
     name: str = field(default_factory=default_name)
     pool: str = ""
     output: IO[bytes] | None = None
+    spare_lane: subprocess.Popen[bytes] | None = None
 
     def __post_init__(self) -> None:
         self.drain = threading.Event()
         self.halt = threading.Event()
-        self.lanes = Lanes(self.output)
+        self.lanes = Lanes(self.output, self.spare_lane)
         self.last_tick = time.monotonic()
         self.broker_up = True
         self._ledger = Ledger(self.broker, timeout=5)

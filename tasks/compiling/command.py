@@ -72,7 +72,7 @@ def parse(args: Sequence[str], env: Mapping[str, str], read: Callable[[str], byt
     """`read` gives a response file's content, if there is such a file."""
     found = Arguments()
     values: dict[str, list[str]] = {option: [] for option in _VALUE_OPTIONS}
-    words = _flatten([*shlex.split(env.get("ASCFLAGS", "")), *args], read, found.mentioned, 0)
+    words = _flatten([*_split(env.get("ASCFLAGS", "")), *args], read, found.mentioned, 0)
     for word, for_linker in words:
         name, _, value = word.partition("=")
         match = _OPTION.match(_LONG_SPELLINGS[name] + value if name in _LONG_SPELLINGS else word)
@@ -120,11 +120,14 @@ def _flatten(
         elif word.startswith("@") and not word.startswith("@{"):
             responses.append(word[1:])
             content = read(word[1:]) if depth < _RESPONSE_DEPTH else None
-            text = os.fsdecode(content or b"")
-            try:
-                inner = shlex.split(text)
-            except ValueError:
-                inner = text.split()
+            inner = _split(os.fsdecode(content or b""))
             yield from _flatten(inner, read, responses, depth + 1, to_linker)
         elif word not in _PASS_THROUGH:
             yield word, to_linker
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text) if text else []
+    except ValueError:
+        return text.split()
