@@ -203,9 +203,8 @@ class Farm:
         if offered and found.finished and any(task.state.platform not in (None, *offered) for task in again):
             # The toolchain has changed, and one wheel must come from one platform: the whole batch is placed anew.
             nodes = submission.resolved(self.session, contents, found.header, self.sources, choose)
-            ledger.forget(batch)
-            options = BuildOptions(priority=found.priority)
-            submission.enter(self.session, batch, found.header, nodes, self.sources, options)
+            options = BuildOptions(priority=found.priority, fail_fast=found.fail_fast)
+            submission.enter(self.session, batch, found.header, nodes, self.sources, options, replace=True)
             return len(again)
         return ledger.reopen(batch, [task.number for task in again])
 

@@ -13,6 +13,7 @@ from farm.ledger.records import Batch, Result
 from farm.planning.contents import Contents, Steps
 from farm.session import Session
 from farm.store import Blob, BlobLost, Store
+from tasks.errors import InputError
 from tasks.files import digest_of
 from tasks.model import Model
 
@@ -35,6 +36,11 @@ class Collected(Model):
 
 def collect(session: Session, *, max_size: int | None, max_age: float | None, dry_run: bool = False) -> Collected:
     ledger, store = session.ledger, session.store
+    if not ledger.owns_store():
+        raise InputError(
+            f"the store {store.url} was made by another farm, whose blobs would look unused from here. Set "
+            "FARM_BROKER to that farm's. If no other uses it now, run `farm doctor --adopt-store --store URL` first."
+        )
     with pass_gate(ledger.redis, "collect", session.settings.lease_seconds):
         now = ledger.now()
         oldest = now - max_age if max_age is not None else 0

@@ -33,12 +33,12 @@ def preview_of(nodes: Sequence[Node]) -> Preview:
     tasks = [
         PlannedTask(
             set=node.set,
-            stage=node.step.stage,
-            entry=node.step.entry,
-            arch=node.step.arch,
+            stage=node.stage,
+            entry=node.entry,
+            arch=node.arch,
             cache_hit=node.cached is not None,
             cache_key=node.result.key if node.result else None,
-            expands=node.result is None and registry.stage(node.step.stage).expand is not None,
+            expands=node.result is None and registry.stage(node.stage).expand is not None,
             error=node.result.error if node.result else None,
         )
         for node in nodes

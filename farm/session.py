@@ -62,8 +62,7 @@ class Session:
 
     @cached_property
     def store(self) -> Store:
-        # The local farm's store is wherever the settings say. A result whose blobs are not there is built again.
-        return agreed_store(self.settings, self.ledger, adopt=self.is_local)
+        return agreed_store(self.settings, self.ledger)
 
     @cached_property
     def toolchains(self) -> Toolchains:

@@ -61,11 +61,20 @@ def resolved(
 
 
 def enter(
-    session: Session, batch: str, header: BatchHeader, nodes: list[Node], sources: Snapshots, options: BuildOptions
+    session: Session,
+    batch: str,
+    header: BatchHeader,
+    nodes: list[Node],
+    sources: Snapshots,
+    options: BuildOptions,
+    *,
+    replace: bool = False,
 ) -> None:
     rows = rows_for(nodes, session.ledger.cache, sources.add)
     sources.send()
-    session.ledger.submit(batch, header, rows, priority=options.priority or 0, fail_fast=options.fail_fast)
+    session.ledger.submit(
+        batch, header, rows, priority=options.priority or 0, fail_fast=options.fail_fast, replace=replace
+    )
 
 
 def _submitter() -> str:

@@ -12,6 +12,8 @@ INPUT = "input:"
 """Followed by the path of a loose input whose content was used. The value is its digest."""
 FILE = "file:"
 """Followed by a portable path on the worker. The value is its `file_state`."""
+EXISTS = "exists:"
+"""Followed by a portable path on the worker, of which only that matters. The value is PRESENT or ABSENT."""
 VARIABLE = "env:"
 """Followed by a variable of the toolchain that says where to search. The value is its portable value."""
 PACKAGES = "packages"
@@ -19,6 +21,7 @@ PACKAGES = "packages"
 UNLISTED = "unlisted"
 """The value lists names, between slashes, that none of the toolchain's shared include folders has."""
 
+PRESENT = "present"
 ABSENT = "absent"
 
 
@@ -37,6 +40,10 @@ def on_file(path: str, toolchain: Toolchain) -> dict[str, str]:
     return {FILE + toolchain.portable(path): file_state(path)}
 
 
+def on_existence(path: str, toolchain: Toolchain) -> dict[str, str]:
+    return {EXISTS + toolchain.portable(path): PRESENT if os.path.exists(path) else ABSENT}
+
+
 def on_variable(name: str, toolchain: Toolchain) -> dict[str, str]:
     return {VARIABLE + name: toolchain.portable(toolchain.env.get(name, ""))}
 
@@ -48,6 +55,9 @@ def hold(conditions: Mapping[str, str], loose: Files, inventory: Inventory, tool
             holds = digest_of(loose.get(name.removeprefix(INPUT), "")) == value
         elif name.startswith(VARIABLE):
             holds = toolchain is not None and on_variable(name.removeprefix(VARIABLE), toolchain) == {name: value}
+        elif name.startswith(EXISTS):
+            path = name.removeprefix(EXISTS)
+            holds = toolchain is not None and os.path.exists(toolchain.local(path)) == (value == PRESENT)
         elif name == PACKAGES:
             holds = value == inventory.packages
         elif name == UNLISTED:

@@ -43,14 +43,32 @@ class Ledger:
         self.redis.call("HSET" if replace else "HSETNX", "farm:meta", "store", json.dumps([url, identity]))
         return self.store_named() or (url, identity)
 
+    def own_store(self, identity: str) -> None:
+        self.redis.call("HSET", "farm:meta", f"owns:{identity}", 1)
+
+    def owns_store(self) -> bool:
+        """Whether this ledger made or adopted its store, and so knows all that is in use there."""
+        named = self.store_named()
+        return named is not None and bool(self.redis.call("HEXISTS", "farm:meta", f"owns:{named[1]}"))
+
     def now(self) -> float:
         seconds, microseconds = self.redis.call("TIME")
         return float(seconds + microseconds / 1e6)
 
     # Batches
 
-    def submit(self, batch: str, header: BatchHeader, rows: list[NewTask], *, priority: int, fail_fast: bool) -> None:
-        self.redis.script("submit", batch, header.model_dump_json(), priority, int(fail_fast), json.dumps(rows))
+    def submit(
+        self,
+        batch: str,
+        header: BatchHeader,
+        rows: list[NewTask],
+        *,
+        priority: int,
+        fail_fast: bool,
+        replace: bool = False,
+    ) -> None:
+        options = (header.model_dump_json(), priority, int(fail_fast))
+        self.redis.script("submit", batch, *options, json.dumps(rows), int(replace))
 
     def cancel(self, batch: str, why: str) -> int:
         return int(self.redis.script("cancel", batch, why))

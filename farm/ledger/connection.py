@@ -18,7 +18,8 @@ from tasks.errors import InputError, Unreachable
 
 _LUA = Path(__file__).with_name("lua")
 _LIBRARIES = {
-    "submit": ("adding",),
+    "submit": ("adding", "forgetting"),
+    "forget": ("forgetting",),
     "commit": ("adding",),
     "reopen": ("reopening",),
     "give_back": ("reopening",),

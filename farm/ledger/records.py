@@ -43,6 +43,7 @@ class Batch(Model):
     id: str
     header: BatchHeader
     priority: int
+    fail_fast: bool = False
     created: float
     finished: float | None
     total: int
@@ -201,6 +202,7 @@ def parse_batch(batch_id: str, fields: Mapping[str, str]) -> Batch:
         id=batch_id,
         header=BatchHeader.model_validate_json(fields["header"]),
         priority=int(fields["priority"]),
+        fail_fast=fields["fail_fast"] == "1",
         created=float(fields["created"]),
         finished=float(fields["finished"]) if "finished" in fields else None,
         total=int(fields.get("total", 0)),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -51,7 +52,11 @@ class Steps:
     """Finds a task's step. Neighbouring tasks share a blob, so the last few are kept."""
 
     def __init__(self, read: Read) -> None:
-        self._lines = lru_cache(_BLOBS_KEPT)(lambda plan: read(plan).split(b"\n"))
+        self._lines = lru_cache(_BLOBS_KEPT)(lambda plan: zlib.decompress(read(plan)).split(b"\n"))
+
+    @staticmethod
+    def pack(lines: Iterable[bytes]) -> bytes:
+        return zlib.compress(b"\n".join(lines), 1)
 
     def line(self, about: About) -> bytes:
         return self._lines(about.plan)[about.line]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
 
 from farm.ledger.cache import Cache
 from farm.ledger.records import About, NewTask, Requirement, Result, identity
-from farm.planning.keys import key_of
+from farm.planning.contents import Steps
+from farm.planning.keys import key_of, step_digest
 from farm.routing import Choice
 from farm.store import BlobLost, Store
 from tasks import conditions, registry
@@ -18,33 +18,44 @@ from tasks.plan import Step
 MAX_TASKS = 250_000
 STEPS_PER_BLOB = 128
 
+_NOTHING: dict[str, str] = {}
 _UNKNOWN_SECONDS = 10.0
 # What a step expands into is unknown, and usually most of the batch.
 _EXPANSION_SECONDS = 3600.0
 
 
-@dataclass(slots=True)
 class Node:
-    set: str
-    step: Step
-    queue: str
-    choice: Choice | None = None
-    unplaced: Requirement | None = None
-    needs: list[int] = field(default_factory=list)
-    result: Result | None = None
-    """Set for a hit, and for the bind of an invalid set."""
-    cached: str | None = None
-    """A hit's cache entry."""
+    """It keeps its step as JSON, which takes a quarter of the memory that the model does."""
+
+    __slots__ = (
+        *("set", "name", "stage", "entry", "arch", "chip", "toolchain", "deliver", "line", "digest"),
+        *("queue", "choice", "unplaced", "needs", "result", "cached"),
+    )
+
+    def __init__(self, set_name: str, step: Step, queue: str, choice: Choice | None, needs: list[int]) -> None:
+        self.set, self.name, self.stage, self.entry, self.arch = set_name, step.name, step.stage, step.entry, step.arch
+        self.chip, self.toolchain, self.deliver = step.chip, step.toolchain, step.deliver or _NOTHING
+        self.line = step.model_dump_json(exclude_defaults=True).encode()
+        self.digest = step_digest(step)
+        self.queue, self.choice, self.needs = queue, choice, needs
+        self.unplaced: Requirement | None = None
+        self.result: Result | None = None
+        """Set for a hit, and for the bind of an invalid set."""
+        self.cached: str | None = None
+        """A hit's cache entry."""
+
+    def step(self) -> Step:
+        return Step.model_validate_json(self.line)
 
     @property
     def identity(self) -> str:
-        return identity(self.set, self.step.stage, self.step.entry, self.step.arch)
+        return identity(self.set, self.stage, self.entry, self.arch)
 
 
 def linked(set_name: str, steps: Sequence[Step], first: int, queue: str, choice: Choice | None) -> list[Node]:
     """Nodes for steps that need only each other, and that will be numbered from `first`."""
     number = {step.name: first + position for position, step in enumerate(steps)}
-    return [Node(set_name, step, queue, choice, None, [number[name] for name in step.needs]) for step in steps]
+    return [Node(set_name, step, queue, choice, [number[name] for name in step.needs]) for step in steps]
 
 
 def expansion_of(step: Step, outputs: Files, read: Read) -> list[Step]:
@@ -65,9 +76,9 @@ def resolve_hits(
         keys = {}
         for number in frontier:
             node = nodes[number]
-            if node.choice and node.step.stage not in fresh and registry.stage(node.step.stage).cacheable:
+            if node.choice and node.stage not in fresh and registry.stage(node.stage).cacheable:
                 needed = {path: ref for need in node.needs for path, ref in _outputs(nodes[need]).items()}
-                keys[number] = key_of(node.step, needed, node.choice.platform.id, structural)
+                keys[number] = key_of(node.digest, needed, node.choice.platform.id, structural)
         entries = zip(keys, cache.entries(list(keys.values())), strict=True)
         found = [(number, text, Result.model_validate_json(text)) for number, text in entries if text]
         found = [hit for hit in found if _holds(nodes[hit[0]], hit[2])]
@@ -79,7 +90,7 @@ def resolve_hits(
             if lacking and lacking & result.digests():
                 continue
             try:
-                steps = expansion_of(node.step, result.outputs, read)
+                steps = expansion_of(node.step(), result.outputs, read) if registry.stage(node.stage).expand else []
             except BlobLost:
                 continue
             node.result, node.cached = result, text
@@ -87,10 +98,10 @@ def resolve_hits(
             nodes += linked(node.set, steps, len(nodes), node.queue, node.choice)
             check_size(len(nodes))
             for child in children:
-                dependents[child] = list(dependents.get(number, ()))
+                dependents[child] = dependents.get(number, [])
             for child in children:
                 for need in nodes[child].needs:
-                    dependents[need].append(child)
+                    dependents[need] = [*dependents[need], child]
             for dependent in dependents.get(number, ()) if steps else ():
                 nodes[dependent].needs += children
             released.update(children, dependents.get(number, ()))
@@ -103,30 +114,29 @@ def check_size(tasks: int) -> None:
 
 
 def rows_for(nodes: Sequence[Node], cache: Cache, put: Callable[[bytes], str]) -> list[NewTask]:
-    """`put` stores the steps, which are too large for Redis."""
+    """`put` stores the steps, which are too large for Redis. The nodes lose theirs."""
     weights = _longest_paths(nodes, cache)
     rows = []
     for start in range(0, len(nodes), STEPS_PER_BLOB):
         page = nodes[start : start + STEPS_PER_BLOB]
-        plan = put("\n".join(node.step.model_dump_json(exclude_defaults=True) for node in page).encode())
+        plan = put(Steps.pack(node.line for node in page))
         for line, node in enumerate(page):
-            step = node.step
             about = About(
                 set=node.set,
-                step=step.name,
-                stage=step.stage,
-                entry=step.entry,
-                arch=step.arch,
+                step=node.name,
+                stage=node.stage,
+                entry=node.entry,
+                arch=node.arch,
                 plan=plan,
                 line=line,
-                deliver=step.deliver,
-                chip=step.chip,
-                toolchain=step.toolchain,
+                deliver=node.deliver,
+                chip=node.chip,
+                toolchain=node.toolchain,
                 requirement=node.unplaced,
             )
             row = NewTask(
                 about=about.model_dump_json(exclude_defaults=True),
-                stage=step.stage,
+                stage=node.stage,
                 queue=node.queue,
                 weight=weights[start + line],
                 needs=node.needs,
@@ -138,9 +148,10 @@ def rows_for(nodes: Sequence[Node], cache: Cache, put: Callable[[bytes], str]) -
                 row["result"] = node.cached or node.result.model_dump_json(exclude_defaults=True)
             if node.result and node.cached:
                 row |= {"hit": node.result.key or "", "seconds": node.result.seconds, "identity": node.identity}
-                if registry.stage(step.stage).expand:
+                if registry.stage(node.stage).expand:
                     row["expanded"] = True
             rows.append(row)
+            node.line = b""
     return rows
 
 
@@ -150,7 +161,8 @@ def _outputs(node: Node) -> Files:
 
 def _holds(node: Node, result: Result) -> bool:
     inventories = node.choice.inventories if node.choice else ()
-    return any(conditions.hold(result.conditions, node.step.loose, inventory, None) for inventory in inventories)
+    loose = node.step().loose if any(name.startswith(conditions.INPUT) for name in result.conditions) else _NOTHING
+    return any(conditions.hold(result.conditions, loose, inventory, None) for inventory in inventories)
 
 
 def _longest_paths(nodes: Sequence[Node], cache: Cache) -> list[float]:
@@ -164,7 +176,7 @@ def _longest_paths(nodes: Sequence[Node], cache: Cache) -> list[float]:
     ends = [number for number, count in waiting.items() if not count]
     while ends:
         number = ends.pop()
-        expands = registry.stage(nodes[number].step.stage).expand
+        expands = registry.stage(nodes[number].stage).expand
         weights[number] += _EXPANSION_SECONDS if expands else round(own[number] or _UNKNOWN_SECONDS, 2)
         for need in (need for need in nodes[number].needs if need in waiting):
             weights[need] = max(weights[need], weights[number])

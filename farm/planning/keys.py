@@ -11,15 +11,13 @@ from tasks.plan import Step
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
-def key_of(step: Step, needed: Files, platform_id: str, structural: bool) -> str:
-    """`needed` is the outputs of the tasks that the step needs."""
-    keyed = {
-        "stage": step.stage,
-        "version": registry.stage(step.stage).version,
-        "spec": step.spec,
-        "inputs": step.inputs | needed,
-        "loose": sorted(step.loose),
-        "platform": platform_id,
-        "structural": structural,
-    }
-    return hash_bytes(_canonical(keyed).encode())
+def step_digest(step: Step) -> str:
+    """All that a step itself brings to its key."""
+    version = registry.stage(step.stage).version
+    keyed = {"stage": step.stage, "version": version, "spec": step.spec, "inputs": step.inputs}
+    return hash_bytes(_canonical(keyed | {"loose": sorted(step.loose)}).encode())
+
+
+def key_of(step: str, needed: Files, platform_id: str, structural: bool) -> str:
+    """`step` is a step's digest, and `needed` the outputs of the tasks that it needs."""
+    return hash_bytes(_canonical([step, needed, platform_id, structural]).encode())

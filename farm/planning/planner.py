@@ -77,8 +77,8 @@ def place(contents: Contents, pool: str, choose: Choose) -> list[Node]:
         waiting = routing.unplaced_queue(pool, position)
         if planned.faults:
             numbers[f"{planned.name}/"] = len(nodes)
-            failure = Result(status="failed", error="\n".join(planned.faults), reason="invalid-input")
-            nodes.append(Node(planned.name, Step(name="bind", stage="bind"), waiting, result=failure))
+            nodes.append(Node(planned.name, Step(name="bind", stage="bind"), waiting, None, []))
+            nodes[-1].result = Result(status="failed", error="\n".join(planned.faults), reason="invalid-input")
             placed[planned.name] = (planned, None, waiting)
             continue
         choices = [one for one in choose(planned.requirement) if planned.platform in (None, one.platform.id)]
@@ -95,7 +95,7 @@ def place(contents: Contents, pool: str, choose: Choose) -> list[Node]:
     for case in contents.cases:
         needed, choice, waiting = placed[case.needs] if case.needs else (PlannedSet(name=""), None, "")
         for step in case.steps:
-            node = Node(case.name, step, waiting, needs=[numbers[name] for name in step.needs])
+            node = Node(case.name, step, waiting, None, [numbers[name] for name in step.needs])
             if case.needs and not choice and step.needs:
                 node.unplaced = needed.requirement
             else:

@@ -33,15 +33,23 @@ def open_store(url: str, settings: Settings) -> Store:
 
 
 def agreed_store(settings: Settings, ledger: Ledger, *, adopt: bool = False) -> Store:
-    """The broker's store. Its first user names it; with `adopt`, this user names it anew."""
-    named = None if adopt else ledger.store_named()
-    store = open_store(settings.store or (named[0] if named else (settings.home / "store").as_uri()), settings)
+    """The broker's store. Its first user names it; with `adopt`, this user names it anew.
+
+    The local farm's store is wherever the settings say: a result whose blobs are not there is built again.
+    """
+    rename = adopt or settings.broker is None
+    named = None if rename else ledger.store_named()
+    default = (settings.home / ("fleet-store" if settings.broker else "store")).as_uri()
+    store = open_store(settings.store or (named[0] if named else default), settings)
     identity = _identity(store)
     if named is None:
+        owned = adopt or identity is None or store.url == default
         if identity is None:
             store.write_marker(json.dumps({"schema": SCHEMA, "id": os.urandom(8).hex()}).encode())
             identity = _identity(store)
-        named = ledger.name_store(store.url, identity or "", replace=adopt)
+        named = ledger.name_store(store.url, identity or "", replace=rename)
+        if owned:
+            ledger.own_store(identity or "")
         if named[1] != identity and not settings.store:
             return agreed_store(settings, ledger)
     if named[1] == identity:

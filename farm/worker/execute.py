@@ -15,7 +15,7 @@ from farm.ledger import Ledger
 from farm.ledger.records import SUCCESS, Claim, NewTask, Result, Setback, Task
 from farm.planning.contents import Steps
 from farm.planning.graph import expansion_of, linked, resolve_hits, rows_for
-from farm.planning.keys import key_of
+from farm.planning.keys import key_of, step_digest
 from farm.routing import Choice
 from farm.running import ToolKilled, lay_out, needed_outputs, run_step, store_outputs
 from farm.store import BlobLost, Store
@@ -91,7 +91,7 @@ class _Attempt:
         needed = needed_outputs(self.needs)
         toolchain, platform = self._toolchain()
         keyed = registry.stage(step.stage).cacheable
-        key = key_of(step, needed, platform.id, header.structural)
+        key = key_of(step_digest(step), needed, platform.id, header.structural)
 
         use_cache, entry = keyed and step.stage not in header.fresh, ""
         while True:

@@ -17,7 +17,7 @@ from typing import IO
 
 from farm import __version__, routing
 from farm.ledger import Ledger
-from farm.ledger.fleet import WorkerRecord, device_id
+from farm.ledger.fleet import Offer, WorkerRecord, device_id
 from farm.reconcile import reconcile
 from farm.settings import Settings, positive_number
 from farm.worker import capacity, policy
@@ -66,6 +66,7 @@ class Supervisor:
         self._size = capacity.default_slots() if self.slots is None else self.slots
         self._check_seconds = positive_number("FARM_DEVICE_CHECK_SECONDS", _DEVICE_CHECK_SECONDS)
         self._probing = False
+        self._broken: set[str] = set()
         self._strikes: dict[str, int] = {}
         self._found = Discovery()
         self._written: list[Device] | None = None
@@ -96,7 +97,7 @@ class Supervisor:
                     self._ledger.fleet.leave(self.record())
 
     def record(self) -> WorkerRecord:
-        offers, devices = self.toolchains.offers(), self.devices()
+        offers, devices = self._offers(), self.devices()
         chips = [chip for device in devices if device.usable for chip in routing.chips_of(device)]
         queues = [*(routing.build_queues(self.pool, offers) if self._size else ())]
         queues += routing.case_queues(self.pool, offers, dict.fromkeys(chips))
@@ -128,7 +129,9 @@ class Supervisor:
         self.last_tick = time.monotonic()
 
     def _wanted_lanes(self, folder: Path, devices: list[Device]) -> dict[str, LaneConfig]:
-        offers = self.toolchains.offers()
+        offers = self._offers()
+        if not offers:
+            return {}
         slots = LaneConfig(
             worker=self.name,
             supervisor=os.getpid(),
@@ -188,23 +191,34 @@ class Supervisor:
         ask_compiler = time.monotonic() - self._asked_compiler > _ASK_COMPILER_SECONDS
         if ask_compiler:
             self._asked_compiler = time.monotonic()
-        if stale := self.toolchains.stale(ask_compiler=ask_compiler):
-            self._probing = True
+        stale = set(self.toolchains.stale(ask_compiler=ask_compiler)) - self._broken
+        if stale or (self._broken and ask_compiler):
+            try:
+                self._probing = bool(stale)
+                with contextlib.suppress(Unreachable):
+                    self._beat()
+                for name in stale | self._broken:
+                    self._probe_again(name)
+            finally:
+                self._probing = False
             with contextlib.suppress(Unreachable):
                 self._beat()
-            for name in stale:
-                before = self.toolchains.probed[name].platform
-                try:
-                    after = self.toolchains.probe_again(name).platform
-                except FarmError as error:
-                    logger.warning("toolchain %s cannot be used: %s", name, error)
-                    self.halt.wait(_ASK_COMPILER_SECONDS)
-                    return
-                if after != before:
-                    logger.info("toolchain %s is now %s", name, routing.describe(after))
-            self._probing = False
-            with contextlib.suppress(Unreachable):
-                self._beat()
+
+    def _probe_again(self, name: str) -> None:
+        before = self.toolchains.probed[name].platform
+        try:
+            after = self.toolchains.probe_again(name).platform
+        except (FarmError, OSError) as error:
+            if name not in self._broken:
+                logger.warning("toolchain %s is not offered until this is mended: %s", name, error)
+            self._broken = self._broken | {name}
+        else:
+            if after != before or name in self._broken:
+                logger.info("toolchain %s is now %s", name, routing.describe(after))
+            self._broken = self._broken - {name}
+
+    def _offers(self) -> list[Offer]:
+        return [offer for offer in self.toolchains.offers() if offer.name not in self._broken]
 
     def _check_devices(self) -> None:
         if self.named_devices is None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tasks import conditions
-from tasks.compiling.command import Arguments, Command, parse
+from tasks.compiling.command import BISHENG, Arguments, Command, parse
 from tasks.compiling.directives import Include, scan
 from tasks.compiling.standard_headers import STANDARD_LIBRARIES, is_standard_header
 
@@ -47,6 +48,7 @@ class OutsideSearch:
     def __init__(self, command: Command, workspace: Workspace) -> None:
         self._workspace = workspace
         self._toolchain = toolchain = workspace.toolchain
+        self._tool = toolchain.local(command.tool)
         self._cwd = str(workspace.inputs / command.cwd)
         env = {**toolchain.env, **{name: toolchain.local(value) for name, value in command.env.items()}}
         self.arguments: Arguments = parse([toolchain.local(word) for word in command.args], env, self._read_response)
@@ -69,6 +71,9 @@ class OutsideSearch:
         return [path for path in map(self._absolute, self.arguments.forced) if self._is_foreign(path)]
 
     def note(self) -> None:
+        if self._tool not in (BISHENG, *self._toolchain.tools, *self._toolchain.tools.values()):
+            # A compiler that a batch names, which is in no platform.
+            self._depend(self._absolute(shutil.which(self._tool, path=self._toolchain.env["PATH"]) or self._tool))
         self._note_headers()
         self._note_libraries()
         for path in map(self._absolute, (*self.arguments.mentioned, *self.arguments.sources)):

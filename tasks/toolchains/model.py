@@ -97,4 +97,5 @@ class Toolchain(Model):
 
     def covers(self, path: str) -> bool:
         path = os.path.normpath(path) + "/"
-        return any(path.startswith(folder + "/") for folder in self.covered)
+        # Custom operator packages are installed into CANN's folder, and change with no change of its version.
+        return "/opp/vendors/" not in path and any(path.startswith(folder + "/") for folder in self.covered)

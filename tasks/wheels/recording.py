@@ -8,12 +8,12 @@ import zipfile
 from pathlib import Path
 
 from tasks.errors import StageFailed
-from tasks.files import RUN_BIT, Files, hash_file
+from tasks.files import RUN_BIT, Files, digest_of, hash_file
 from tasks.wheels.archive import PLACEHOLDER, WheelWriter, files_in, read_members
 from tasks.wheels.setup_reads import note_reads
 from tasks.wheels.setup_run import SetupRun, run_setup
 from tasks.wheels.specs import RECORDING, SKELETON, WHOLE, ProjectSpec, Recording
-from tasks.wheels.splitting import CannotSplit, split, uncaught_binary
+from tasks.wheels.splitting import CannotSplit, split, uncaught_binary, unseen_object
 from tasks.workspace import Workspace, require_success
 
 UNCAUGHT = "{} comes from a compiler that the recorder did not catch"
@@ -27,7 +27,10 @@ def record(spec: ProjectSpec, workspace: Workspace) -> None:
         require_wheel(run)
     _check_arches(run, spec)
     members = read_members(run.wheel) if run.wheel else []
-    note_reads(run, before, workspace, {member.digest for member in members})
+    after = {path: ref for path, ref in list_files(workspace.inputs).items() if _is_source(workspace.inputs / path)}
+    written = tuple(path for path, reference in after.items() if before.get(path) != reference)
+    copied = {member.digest for member in members} | {digest_of(after[path]) for path in written}
+    note_reads(run, before, workspace, copied)
     try:
         if not run.wheel:
             raise CannotSplit("setup.py fails unless the compiler's real output is there")
@@ -40,13 +43,13 @@ def record(spec: ProjectSpec, workspace: Workspace) -> None:
                 workspace.refuse_caching("what that compiler read is unknown")
                 return
             raise CannotSplit(UNCAUGHT.format(binary))
-        after = {path: ref for path, ref in list_files(workspace.inputs).items() if _is_source(workspace.inputs / path)}
-        commands, modules = split(run, members, spec, after, workspace)
+        if binary := unseen_object(run, before):
+            raise CannotSplit(UNCAUGHT.format(binary))
+        commands, modules = split(run, members, spec, after, written, workspace)
     except CannotSplit as reason:
         workspace.notes.append(f"built whole, because {reason}")
         recording = Recording(whole=str(reason))
     else:
-        written = tuple(path for path, reference in after.items() if before.get(path) != reference)
         recording = Recording(commands=commands, modules=modules, written=written)
         for path in written:
             (workspace.outputs / path).parent.mkdir(parents=True, exist_ok=True)

@@ -25,13 +25,14 @@ def unknown_programs(run: SetupRun) -> list[list[str]]:
         if words[1:2] == ["-c"] and os.path.basename(words[0]) == "sh" and not re.search(r"[;&|`$<]", words[-1]):
             words = shlex.split(words[-1]) or words
         name = os.path.basename(words[0])
-        if name not in compilers and not _HARMLESS.fullmatch(name):
+        asks_version = name in compilers and all(re.fullmatch(r"-v|--version|-dump\w+", word) for word in words[1:])
+        if words[0] not in compilers and not asks_version and not _HARMLESS.fullmatch(name):
             unknown.append(words)
     return unknown
 
 
-def note_reads(run: SetupRun, before: Files, workspace: Workspace, packaged: set[str]) -> None:
-    """`before` is the inputs as they were laid out, and `packaged` the digests of the wheel's members."""
+def note_reads(run: SetupRun, before: Files, workspace: Workspace, copied: set[str]) -> None:
+    """`before` is the inputs as they were laid out; `copied`, the digests of what setup.py packed or wrote."""
     toolchain = workspace.toolchain
     inputs = f"{workspace.inputs}/"
     opened = {path.removeprefix(inputs) for path in run.activity.opened if path.startswith(inputs)}
@@ -39,7 +40,7 @@ def note_reads(run: SetupRun, before: Files, workspace: Workspace, packaged: set
     programs = unknown_programs(run)
     saw_everything = run.activity.audited and not programs and not any(path in before for path in probed)
     for path, reference in before.items():
-        if not saw_everything or path in opened or digest_of(reference) in packaged:
+        if not saw_everything or path in opened or digest_of(reference) in copied:
             workspace.conditions[conditions.INPUT + path] = digest_of(reference)
 
     workspace.conditions[conditions.PACKAGES] = toolchain.inventory.packages
@@ -54,6 +55,11 @@ def note_reads(run: SetupRun, before: Files, workspace: Workspace, packaged: set
         # Libraries read the system's own files; of those, only Python modules can alter what setup.py does.
         if path in by_project or path.endswith((".py", ".cfg")) or not path.startswith(("/etc/", "/usr/", "/lib")):
             workspace.conditions |= conditions.on_file(path, toolchain)
+    for path in run.activity.looked_for:
+        if not (path + "/").startswith(accounted) and not toolchain.covers(path) and not inputs.startswith(path):
+            workspace.conditions |= conditions.on_existence(path, toolchain)
+    if any(os.path.basename(words[0]) == "git" for words in programs):
+        workspace.notes.append("setup.py runs git, but a snapshot holds no .git: pass the version in `env` instead")
     for word in (word for words in programs for word in words if os.path.isabs(word) and os.path.isfile(word)):
         if not word.startswith(accounted) and not toolchain.covers(word) and word not in ("/bin/sh", toolchain.python):
             workspace.conditions |= conditions.on_file(word, toolchain)

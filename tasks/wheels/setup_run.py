@@ -20,6 +20,7 @@ from tasks.wheels.layout import relocate
 from tasks.wheels.specs import ProjectSpec
 from tasks.workspace import Workspace
 
+_LONG_AGO = 400_000_000  # 1982: a zip file holds no date before 1980.
 _COMPILERS = (BISHENG, "cc", "c++", "gcc", "g++")
 # Set by the shell, Python, setuptools or torch, and read by no compiler.
 _INCIDENTAL = {"_", "PWD", "OLDPWD", "SHLVL", "PLAT", "LC_CTYPE", "TORCHINDUCTOR_CACHE_DIR", MARK}
@@ -32,6 +33,8 @@ class Activity(Model):
     opened: list[str] = []
     opened_by_project: list[str] = []
     listed: list[str] = []
+    looked_for: list[str] = []
+    removed: list[str] = []
     programs: list[list[str]] = []
 
 
@@ -40,6 +43,7 @@ class Call:
     id: str
     command: Command
     probe: bool
+    at_ns: int
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,11 @@ def run_setup(spec: ProjectSpec, workspace: Workspace, *, compile_for_real: bool
     named = _install_recorder(recorder, spec, workspace)
     if compile_for_real:
         (recorder / "compile-for-real").touch()
+
+    for path in project.rglob("*"):
+        if path.suffix in (".so", ".pyd", ".o"):
+            # One that an in-place build left must look older than its sources, or setuptools would ship it.
+            os.utime(path, (_LONG_AGO, _LONG_AGO))
 
     places = {str(workspace.inputs): ".", str(project): spec.project}
     env = {"TORCH_DEVICE_BACKEND_AUTOLOAD": toolchain.env.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "0"), **spec.env}
@@ -93,7 +102,7 @@ def run_setup(spec: ProjectSpec, workspace: Workspace, *, compile_for_real: bool
         }
         args = tuple(map(portable, rest[: int(count)]))
         command = Command(tool=toolchain.portable(named[tool]), args=args, cwd=cwd, env=own)
-        calls.append(Call(call_id, command, bool(probe)))
+        calls.append(Call(call_id, command, bool(probe), (recorder / "calls" / call_id).stat().st_mtime_ns))
     activity = Activity.model_validate_json(report.read_bytes()) if report.is_file() else Activity()
     return SetupRun(finished, None if finished.status else next(wheels.glob("*.whl"), None), calls, activity)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import posixpath
+from collections.abc import Collection
 from pathlib import Path
 
-from tasks.compiling.command import BISHENG, Command
+from tasks.compiling.command import BISHENG, Command, parse
 from tasks.compiling.directives import scan
 from tasks.compiling.inputs import InputFinder
 from tasks.compiling.outside import OutsideSearch
@@ -15,6 +16,7 @@ from tasks.wheels.archive import PLACEHOLDER, Member, module_name
 from tasks.wheels.setup_reads import unknown_programs
 from tasks.wheels.setup_run import SetupRun
 from tasks.wheels.specs import BuiltModule, ProjectSpec, Recorded
+from tasks.wheels.steps import COMPILE_INPUTS
 from tasks.workspace import Workspace
 
 
@@ -28,8 +30,25 @@ def uncaught_binary(members: list[Member], before: Files) -> str | None:
     return next((member.name for member in members if member.is_native and member.digest not in shipped), None)
 
 
+def unseen_object(run: SetupRun, before: Files) -> str | None:
+    """An object that is linked, but that neither the project ships nor a recorded command made."""
+    made: set[str] = set()
+    for command in (call.command for call in run.calls if not call.probe):
+        arguments = parse(command.args, command.env, lambda _: None)
+        for path in (command.path(word) for word in arguments.mentioned if word.endswith(".o")):
+            if path not in made and path not in before and not path.startswith("/"):
+                return posixpath.basename(path)
+        made.add(command.path(arguments.output or "."))
+    return None
+
+
 def split(
-    run: SetupRun, members: list[Member], spec: ProjectSpec, files: Files, workspace: Workspace
+    run: SetupRun,
+    members: list[Member],
+    spec: ProjectSpec,
+    files: Files,
+    written: Collection[str],
+    workspace: Workspace,
 ) -> tuple[list[Recorded], dict[str, BuiltModule]]:
     """`files` is the inputs folder as setup.py left it, less placeholders."""
     finder = InputFinder(files, lambda reference: (workspace.inputs / paths[reference]).read_bytes())
@@ -54,6 +73,7 @@ def split(
         made_by[output] = call.id
 
     _refuse_meddling(run, made_by, workspace)
+    _refuse_unsettled_inputs(run, finder, files, written, workspace)
     in_wheel = _placeholders(members, set(commands))
     read_by_others = {need for _, _, needs in commands.values() for need in needs}
     for call_id, (_, output, _) in commands.items():
@@ -102,6 +122,28 @@ def _refuse_meddling(run: SetupRun, made_by: dict[str, str], workspace: Workspac
     for path in run.activity.opened_by_project:
         if os.path.relpath(path, workspace.inputs) in made_by:
             raise CannotSplit(f"setup.py reads {os.path.basename(path)} after it is compiled")
+
+
+def _refuse_unsettled_inputs(
+    run: SetupRun, finder: InputFinder, files: Files, written: Collection[str], workspace: Workspace
+) -> None:
+    """A replay sees each file as setup.py left it, and in another folder."""
+    calls = [call for call in run.calls if not call.probe]
+    for path in run.activity.removed if calls else ():
+        if path.startswith(f"{workspace.inputs}/") and path.endswith(COMPILE_INPUTS) and not os.path.exists(path):
+            raise CannotSplit(f"setup.py removes {os.path.basename(path)}, which a compiler may have read")
+    first = min((call.at_ns for call in calls), default=0)
+    changed = {path: os.lstat(workspace.inputs / path).st_ctime_ns for path in files}
+    suspects = {path for path in files if changed[path] > first or path in written}
+    for call in calls if suspects else ():
+        for path in suspects & finder.inputs_of(call.command).keys():
+            content = (workspace.inputs / path).read_bytes()
+            if changed[path] > call.at_ns:
+                raise CannotSplit(f"setup.py changes {posixpath.basename(path)} between compiler calls")
+            if os.fsencode(workspace.root) in content:
+                raise CannotSplit(f"setup.py writes the path of its own folder into {posixpath.basename(path)}")
+            if content.startswith((b"\x7fELF", b"!<arch>")):
+                raise CannotSplit(f"{posixpath.basename(path)} comes from a tool that the recorder did not catch")
 
 
 def _placeholders(members: list[Member], call_ids: set[str]) -> dict[str, str]:

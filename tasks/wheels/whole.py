@@ -11,7 +11,7 @@ from tasks.wheels.recording import list_files, require_wheel
 from tasks.wheels.setup_reads import note_reads
 from tasks.wheels.setup_run import run_setup
 from tasks.wheels.specs import WHOLE, ProjectSpec
-from tasks.wheels.splitting import uncaught_binary
+from tasks.wheels.splitting import uncaught_binary, unseen_object
 from tasks.workspace import Workspace
 
 
@@ -27,7 +27,7 @@ def run(spec: ProjectSpec, workspace: Workspace) -> None:
     note_outside(commands, workspace)
     named = {word.rpartition("/")[2] for command in commands for word in command.args}
     members = [member for member in read_members(wheel) if member.name.rpartition("/")[2] not in named]
-    if binary := uncaught_binary(members, before):
+    if binary := uncaught_binary(members, before) or unseen_object(setup, before):
         workspace.refuse_caching(f"the recorder did not see how {binary} was made")
     (workspace.outputs / WHOLE).mkdir()
     shutil.move(wheel, workspace.outputs / WHOLE)

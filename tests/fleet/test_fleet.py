@@ -132,6 +132,25 @@ def test_gc_spares_what_a_running_batch_needs(fleet, farm):
     assert farm.build("ops", *ARCH).json["cache_hits"] == 0
 
 
+def test_gc_refuses_a_store_that_another_farm_made(fleet, farm):
+    farm("doctor", expect=0)
+    assert "another farm" in farm("gc", env={"FARM_BROKER": ""}, expect=2).stderr
+    fleet.redis.client.flushall()
+    farm("gc", expect=2)
+    farm("doctor", "--adopt-store", expect=0)
+    assert farm("gc", "--json", expect=0).json["blobs_removed"] == 1
+
+
+def test_a_toolchain_that_breaks_is_withdrawn_until_it_is_mended(fleet, farm):
+    script = write(farm.cwd / "activate.sh", "true\n")
+    toolchains = f'[toolchain.one]\npython = "{sys.executable}"\nactivate = "activate.sh"\n'
+    fleet.worker("--toolchains", write(farm.cwd / "toolchains.toml", toolchains), slots=1)
+    for text, offers in (("false\n", 0), ("true\n", 1)):
+        write(script, text)
+        wanted = [("ready", offers)]
+        until(lambda wanted=wanted: [(one.state, len(one.offers)) for one in fleet.ledger.fleet.workers()] == wanted)
+
+
 def test_another_ledger_format_is_refused(fleet, farm):
     fleet.redis.client.hset("farm:meta", "schema", 99)
     for command in ("worker", "status"):

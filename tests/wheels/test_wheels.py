@@ -194,3 +194,71 @@ def test_a_header_that_only_a_system_header_includes_still_counts(farm):
     assert value_in(farm, farm.build("plain")) == 1
     write(project / "alloca.h", "#define VALUE 9\n")
     assert value_in(farm, farm.build("plain")) == 9
+
+
+def test_a_module_left_by_an_in_place_build_is_compiled_again(farm):
+    project = c_project(farm.cwd / "plain")
+    setup = (project / "setup.py").read_text().replace('Extension("plain"', 'Extension("p.plain"')
+    write(
+        project / "setup.py", setup.replace('version="1"', 'version="1", packages=["p"], package_data={"p": ["*.so"]}')
+    )
+    write(project / "p/__init__.py", "")
+    subprocess.run([sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=project, check=True)
+    write(project / "value.h", "#define VALUE 2\n")
+    assert value_in(farm, farm.build("plain")) == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "why"),
+    [
+        ("put('#define VALUE 3')", "put('#define VALUE 4')", "changes value.h between"),
+        ("put('#include \"%s/three.h\"' % os.getcwd())", "", "path of its own folder"),
+        (
+            "os.remove('value.h'); os.mkdir('i'); put('#define VALUE 3', 'i/value.h')",
+            "os.remove('i/value.h')",
+            "removes",
+        ),
+    ],
+)
+def test_inputs_that_a_replay_would_not_see_as_they_were_mean_building_whole(farm, before, after, why):
+    define = "import os, pathlib; put = lambda text, name='value.h': pathlib.Path(name).write_text(text); "
+    write(c_project(farm.cwd / "plain", define + before, after, includes=["i"]) / "three.h", "#define VALUE 3\n")
+    ran = farm.build("plain")
+    assert why in ran.stderr
+    assert value_in(farm, ran) == 3
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "import os; os.symlink('k.c', 'current.c'); extension.sources = ['current.c']",
+        "subprocess.check_call(['/usr/bin/gcc', '-fPIC', '-c', 'k.c', '-o', 'k.o'])"
+        "; extension.sources = ['b.c']; extension.extra_objects = ['k.o']",
+    ],
+    ids=["link", "absolute compiler"],
+)
+def test_a_source_that_reaches_the_compiler_by_a_side_door_never_goes_stale(farm, before):
+    project = c_project(farm.cwd / "plain", before)
+    for value in (5, 6):
+        write(project / "k.c", f"int value(void) {{ return {value}; }}\n")
+        assert value_in(farm, farm.build("plain")) == value
+
+
+def test_what_the_worker_has_beyond_its_platform_never_goes_stale(farm):
+    optional, compiler = farm.cwd / "optional", farm.cwd / "my-gcc"
+    write(farm.cwd / "cann/compiler/version.info", "Version=9.0.0\n")
+    vendor = write(farm.cwd / "cann/opp/vendors/mine/op.h", "#define OP 1\n")
+    farm.env["ASCEND_HOME_PATH"] = str(farm.cwd / "cann")
+    flag = f"import os; extension.define_macros = [('OPTIONAL', '10' if os.path.exists({str(optional)!r}) else '0')]"
+    project = c_project(farm.cwd / "plain", flag, includes=[str(vendor.parent)])
+    write(project / "value.h", '#include "op.h"\n#define VALUE (OP + OPTIONAL + COMPILER)\n')
+    write(compiler, '#!/bin/sh\nexec gcc -DCOMPILER=0 "$@"\n').chmod(0o755)
+    write(farm.cwd / "batch.toml", f'env = {{ CC = "{compiler}" }}\n[[set]]\npath = "plain"\n')
+    assert value_in(farm, farm.build("batch.toml")) == 1
+    for path, text, value in (
+        (vendor, "#define OP 2\n", 2),
+        (optional, "", 12),
+        (compiler, '#!/bin/sh\nexec gcc -DCOMPILER=100 "$@"\n', 112),
+    ):
+        write(path, text)
+        assert value_in(farm, farm.build("batch.toml")) == value
