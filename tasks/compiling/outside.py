@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tasks import conditions
-from tasks.compiling.command import BISHENG, Arguments, Command, parse
+from tasks.compiling.command import Arguments, Command, parse
 from tasks.compiling.directives import Include, scan
 from tasks.compiling.standard_headers import STANDARD_LIBRARIES, is_standard_header
 
@@ -71,9 +71,9 @@ class OutsideSearch:
         return [path for path in map(self._absolute, self.arguments.forced) if self._is_foreign(path)]
 
     def note(self) -> None:
-        if self._tool not in (BISHENG, *self._toolchain.tools, *self._toolchain.tools.values()):
-            # A compiler that a batch names, which is in no platform.
-            self._depend(self._absolute(shutil.which(self._tool, path=self._toolchain.env["PATH"]) or self._tool))
+        program = shutil.which(self._tool, path=self._toolchain.env["PATH"])
+        if program and self._is_foreign(program) and program not in self._toolchain.tools.values():
+            self._depend(program)  # A compiler that a batch names, which is in no platform.
         self._note_headers()
         self._note_libraries()
         for path in map(self._absolute, (*self.arguments.mentioned, *self.arguments.sources)):
