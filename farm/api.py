@@ -141,7 +141,7 @@ class Farm:
                     raise
             tasks = ledger.tasks(batch)
             try:
-                contents = Contents.model_validate_json(self.sources.read(ended.header.contents))
+                contents = Contents.unpack(self.sources.read(ended.header.contents))
                 extra = provenance_files(tasks, Steps(self.sources.read), ledger)
                 return delivery.deliver(ended, tasks, contents, extra)
             except BlobLost as lost:
@@ -195,7 +195,7 @@ class Farm:
         again = [task for task in ledger.tasks(batch) if task.state.state not in (*OPEN, *SUCCESS)]
         if not again:
             return 0
-        contents = Contents.model_validate_json(self.sources.read(found.header.contents))
+        contents = Contents.unpack(self.sources.read(found.header.contents))
         choose = self.session.chooser()
         invalid = {planned.name for planned in contents.sets if planned.faults}
         again = [task for task in again if task.about.set not in invalid]

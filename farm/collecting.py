@@ -109,7 +109,7 @@ def _needed_by(batch: Batch, ledger: Ledger, store: Store) -> Iterator[str]:
     """To finish, deliver, retry, explain or replay it."""
     yield batch.header.contents
     with contextlib.suppress(BlobLost):
-        for planned in Contents.model_validate_json(store.read(batch.header.contents)).sets:
+        for planned in Contents.unpack(store.read(batch.header.contents)).sets:
             yield from map(digest_of, planned.deliver.values())
     steps = Steps(store.read)
     for task in ledger.tasks(batch.id):

@@ -22,8 +22,9 @@ def signature(status: os.stat_result) -> str:
 class DigestMemo:
     def __init__(self, file: Path | None = None) -> None:
         self._file = file
-        self._earlier: dict[str, list[str]] = {}
-        self._used: dict[str, list[str]] = {}
+        # Path -> its digest, followed by its signature.
+        self._earlier: dict[str, str] = {}
+        self._used: dict[str, str] = {}
         if file:
             with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
                 document = json.loads(file.read_bytes())
@@ -31,9 +32,9 @@ class DigestMemo:
 
     def known(self, path: str, status: os.stat_result) -> str | None:
         entry = self._used.get(path) or self._earlier.get(path)
-        if entry and entry[0] == signature(status):
+        if entry and entry[64:] == signature(status):
             self._used[path] = entry
-            return entry[1]
+            return entry[:64]
         return None
 
     def remember(self, path: str, status: os.stat_result, digest: str, read_at_ns: int) -> None:
@@ -43,7 +44,7 @@ class DigestMemo:
         if status.st_ctime_ns < read_at_ns - tick_ns:
             if len(self._used) > _MAX_ENTRIES:
                 self._used.clear()
-            self._used[path] = [signature(status), digest]
+            self._used[path] = digest + signature(status)
 
     def digest(self, path: str) -> str | None:
         """None if there is no such file."""

@@ -35,7 +35,7 @@ def header_for(contents: Contents, options: BuildOptions, sources: Snapshots, po
     fresh = tuple(registry.STAGES) if options.no_cache else _WHEEL_STAGES if options.wheel_mode == "always" else ()
     return BatchHeader(
         name=options.name or ", ".join(planned.name for planned in contents.sets[:3]),
-        contents=sources.add(contents.model_dump_json(exclude_defaults=True).encode()),
+        contents=sources.add(contents.pack()),
         pool=pool,
         timeout=options.timeout or DEFAULT_TIMEOUT,
         worker_wait=wait if options.worker_wait is None else options.worker_wait,
@@ -54,7 +54,9 @@ def resolved(
     sources: Snapshots,
     choose: Callable[[Requirement], list[Choice]],
 ) -> list[Node]:
+    """Empties `contents`, whose memory a large batch needs for its nodes."""
     nodes = place(contents, header.pool, choose)
+    contents.sets.clear()
     cache, store = session.ledger.cache, session.store
     resolve_hits(nodes, cache, store, sources.read, fresh=header.fresh, structural=header.structural)
     return nodes
@@ -71,6 +73,7 @@ def enter(
     replace: bool = False,
 ) -> None:
     rows = rows_for(nodes, session.ledger.cache, sources.add)
+    nodes.clear()
     sources.send()
     session.ledger.submit(
         batch, header, rows, priority=options.priority or 0, fail_fast=options.fail_fast, replace=replace

@@ -6,6 +6,8 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 
+from pydantic_core import to_json
+
 from farm.ledger.cache import Cache
 from farm.ledger.connection import Connection
 from farm.ledger.fleet import Fleet
@@ -68,7 +70,7 @@ class Ledger:
         replace: bool = False,
     ) -> None:
         options = (header.model_dump_json(), priority, int(fail_fast))
-        self.redis.script("submit", batch, *options, json.dumps(rows), int(replace))
+        self.redis.script("submit", batch, *options, to_json(rows), int(replace))
 
     def cancel(self, batch: str, why: str) -> int:
         return int(self.redis.script("cancel", batch, why))

@@ -117,7 +117,7 @@ class Views:
                 files[path] = _File(task.id, reference)
                 if task.about.stage == "wheel" and path.endswith(".whl"):
                     files[path.removesuffix(".whl") + SUFFIX] = _File(task.id, None)
-        for planned in Contents.model_validate_json(session.store.read(header.contents)).sets:
+        for planned in Contents.unpack(session.store.read(header.contents)).sets:
             files |= {path: _File(None, reference) for path, reference in planned.deliver.items()}
         return files
 

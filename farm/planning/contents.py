@@ -42,6 +42,13 @@ class Contents(Model):
     sets: list[PlannedSet]
     cases: list[PlannedCase] = []
 
+    def pack(self) -> bytes:
+        return zlib.compress(self.model_dump_json(exclude_defaults=True).encode(), 1)
+
+    @classmethod
+    def unpack(cls, blob: bytes) -> Contents:
+        return cls.model_validate_json(zlib.decompress(blob))
+
     def steps(self) -> Sequence[Step]:
         return [step for planned in self.sets for step in planned.steps] + [
             step for planned in self.cases for step in planned.steps

@@ -9,7 +9,11 @@ import urllib.request
 
 import pytest
 
+from farm.settings import Settings
 from farm.worker import capacity
+from farm.worker.slot import Slot
+from farm.worker.supervisor import Supervisor
+from farm.worker.toolchains import Toolchains
 from tests.driving import Fleet, free_port, until
 from tests.sets import adapted_set, append, write
 
@@ -215,3 +219,20 @@ def test_page_cache_is_not_a_shortage_of_memory(tmp_path):
     for name, text in {"memory.max": "1000", "memory.current": "990", "memory.stat": "inactive_file 700\n"}.items():
         write(tmp_path / name, text)
     assert capacity.memory(tmp_path, write(tmp_path / "membership", "0::/")) == (1000, 710)
+
+
+@pytest.mark.parametrize(("slots", "running", "claims"), [(None, 1, False), (None, 0, True), (4, 1, True)])
+def test_a_task_waits_for_memory_only_by_default_and_only_if_some_will_come_free(
+    fleet, farm, monkeypatch, slots, running, claims
+):
+    monkeypatch.setattr(capacity, "memory", lambda *_: (64 * 2**30, 2**30))
+    toolchains = Toolchains.load(None)
+    supervisor = Supervisor(Settings(farm.home), fleet.redis.url, fleet.store.as_uri(), toolchains, slots, None)
+    assert supervisor.record().short_of_memory == (slots is None)
+    (farm.home / "tasks").mkdir(parents=True)
+    for number in range(running):
+        (farm.home / f"tasks/{number}").mkdir()
+    claimed = []
+    monkeypatch.setattr("farm.ledger.Ledger.claim", lambda *args: claimed.append(args))
+    Slot(supervisor._wanted_lanes(farm.home, [])["slots"]).wake("queue")
+    assert bool(claimed) == claims
