@@ -12,6 +12,8 @@ from tasks.devices.model import Device
 
 BUILD = "build"
 UNPLACED = "unplaced"
+DEVICE_STATES = ("idle", "busy", "unhealthy")
+"""Where workers disagree about a chip, the later one holds."""
 
 
 @dataclass
@@ -35,6 +37,16 @@ class Load:
             return "unhealthy"
         name = worker.device_id(device)
         return "busy" if any(task.state.device == name for task in self.running) else "idle"
+
+    def chips(self) -> list[tuple[Device, str]]:
+        """Each NPU once, with its state, though every worker of its host offers it."""
+        found: dict[tuple[object, ...], list[tuple[Device, str]]] = {}
+        for worker in self.workers:
+            for device in worker.devices:
+                # Containers that share the host's name each count their logical IDs from 0.
+                place = (device.bus_id, device.chip_id) if device.bus_id else (device.logical_id,)
+                found.setdefault((worker.host, *place), []).append((device, self.device_state(worker, device)))
+        return [max(views, key=lambda view: DEVICE_STATES.index(view[1])) for views in found.values()]
 
 
 def folded(queue: str) -> str:

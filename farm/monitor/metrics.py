@@ -11,7 +11,7 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from farm.monitor.load import BUILD, UNPLACED, Load, folded, read_load
+from farm.monitor.load import BUILD, DEVICE_STATES, UNPLACED, Load, folded, read_load
 from farm.monitor.store_size import StoreMeter
 from farm.monitor.watching import WatchedFarm
 from tasks.errors import FailureReason, FarmError
@@ -115,10 +115,10 @@ def gauges(load: Load) -> Iterator[Metric]:
         busy = min(held[worker.id], worker.slots)
         slots["busy",] += busy
         slots["unavailable" if worker.state == "draining" or worker.short_of_memory else "idle",] += worker.slots - busy
-        for device in worker.devices:
-            chip, its_state = device.soc or device.family or "unknown", load.device_state(worker, device)
-            for state in ("busy", "idle", "unhealthy"):
-                devices[chip, state] = devices.get((chip, state), 0) + (state == its_state)
+    for device, its_state in load.chips():
+        chip = device.soc or device.family or "unknown"
+        for state in DEVICE_STATES:
+            devices[chip, state] = devices.get((chip, state), 0) + (state == its_state)
     yield _gauge("farm_slots", "Slots. Unavailable ones are draining or short of memory.", ["state"], slots)
     yield _gauge("farm_devices", "NPUs. Unhealthy ones get no work.", ["chip", "state"], devices)
 

@@ -100,6 +100,7 @@ class Views:
             "now": load.now,
             "local": self._farm.is_local,
             "workers": [_worker(worker, load) for worker in load.workers],
+            "npu_states": [state for _, state in load.chips()],
             "queues": [{"name": name, **asdict(backlog)} for name, backlog in load.backlogs.items()],
             "store": asdict(size) if size else None,
             "store_up": self._meter.up,

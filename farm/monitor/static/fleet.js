@@ -1,8 +1,7 @@
 // The list of batches, and the workers, devices and queues.
 
-function fleetTiles({ workers, queues, store, store_up }) {
-  const devices = workers.flatMap((worker) => worker.devices);
-  const count = (state) => devices.filter((device) => device.state === state).length;
+function fleetTiles({ workers, queues, store, store_up, npu_states }) {
+  const count = (state) => npu_states.filter((one) => one === state).length;
   const busy = sum(workers, (worker) => worker.running.filter((task) => !task.device).length);
   const [ready, unserved] = [sum(queues, (queue) => queue.ready), sum(queues, (queue) => queue.unserved)];
   const oldest = Math.max(...queues.map((queue) => queue.oldest_wait));
@@ -16,7 +15,7 @@ function fleetTiles({ workers, queues, store, store_up }) {
     ],
     [
       "NPUs busy",
-      `${count("busy")} of ${devices.length}`,
+      `${count("busy")} of ${npu_states.length}`,
       count("unhealthy") ? bad(`${count("unhealthy")} unhealthy`) : "none unhealthy",
     ],
     [
