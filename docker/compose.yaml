@@ -91,11 +91,15 @@ services:
     <<: [*worker, *cann-image]
     profiles: [npu]
     command: [worker, --health-port, "8080", --slots, "0"]
-    environment: *settings
+    environment:
+      <<: *settings
+      # A container has a /dev/shm of its own, where no other worker would see its locks.
+      FARM_DEVICE_LOCKS: /run/device-locks
     # The group that owns the host's /dev/davinci*, which is usually HwHiAiUser.
     group_add: ["${NPU_GROUP:-1000}"]
     devices: ["${NPU_DEVICE:-/dev/davinci0}", /dev/davinci_manager, /dev/devmm_svm, /dev/hisi_hdc]
     volumes:
+      - ${DEVICE_LOCKS:-device-locks}:/run/device-locks
       - /usr/local/dcmi:/usr/local/dcmi:ro
       - /usr/local/bin/npu-smi:/usr/local/bin/npu-smi:ro
       - /usr/local/Ascend/driver/lib64:/usr/local/Ascend/driver/lib64:ro
@@ -108,6 +112,8 @@ services:
     environment:
       <<: *settings
       FARM_MONITOR_TOKEN: ${FARM_MONITOR_TOKEN:?set it in docker/.env}
+      # A bucket has no size of its own, so without this FarmStoreFilling never fires.
+      FARM_STORE_CAPACITY_GB: ${FARM_STORE_CAPACITY_GB:-300}
     ports: ["${PUBLIC_ADDRESS:-127.0.0.1}:9464:9464"]
     healthcheck:
       test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9464); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
@@ -137,3 +143,6 @@ volumes:
   s3:
   prometheus:
   grafana:
+  # A plain volume would be root's, and the workers are not root.
+  device-locks:
+    driver_opts: {type: tmpfs, device: tmpfs, o: "size=1m,mode=1777"}

@@ -23,6 +23,8 @@ configMapGenerator:
     literals:
       - FARM_STORE=s3://farm/store?endpoint=https://s3.example
       - FARM_BLOB_CACHE_GB=10
+      # The bucket's quota. FarmStoreFilling fires at 85% of it, which must be more than gc.yaml keeps.
+      - FARM_STORE_CAPACITY_GB=300
 
 patches:
   - target: {kind: Deployment}

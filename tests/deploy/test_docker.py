@@ -64,6 +64,21 @@ def test_only_loopback_is_served_until_an_address_is_given(services):
     assert public["worker"]["environment"]["FARM_STORE"].endswith("endpoint=http://10.0.0.5:8333")
 
 
+def test_the_monitor_knows_when_the_bucket_is_full(services, tmp_path):
+    monitor = services["monitor"]
+    assert accepted(monitor["command"], monitor["environment"], tmp_path)["store_capacity_gb"] > 0
+
+
+@pytest.mark.parametrize(("given", "kind"), [({}, "volume"), ({"DEVICE_LOCKS": "/dev/shm/locks"}, "bind")])
+def test_containers_that_see_a_chip_share_its_locks(given, kind):
+    stack = json.loads(compose(GIVEN | given).stdout)
+    (service,) = [one for one in stack["services"].values() if one.get("devices")]
+    (mount,) = [one for one in service["volumes"] if one["target"] == service["environment"]["FARM_DEVICE_LOCKS"]]
+    assert mount["type"] == kind and not mount.get("read_only")
+    if kind == "volume":
+        assert "mode=1777" in stack["volumes"][mount["source"]]["driver_opts"]["o"]
+
+
 def test_prometheus_and_grafana_find_their_files(services):
     mounts = [volume for name in ("prometheus", "grafana") for volume in services[name]["volumes"]]
     folders = {one["target"]: Path(one["source"]) for one in mounts if one["type"] == "bind"}

@@ -66,6 +66,15 @@ def test_the_farm_accepts_each_command_and_variable(objects, pods, name, tmp_pat
     assert selects(rule["from"][0]["podSelector"]["matchLabels"], pods[name])
 
 
+def test_the_store_alert_can_fire_and_gc_clears_it(objects, pods, tmp_path):
+    monitor, gc = (
+        accepted(one["args"], environment(objects, one), tmp_path)
+        for one in (container_of(pods["monitor"]), container_of(pods["gc"]))
+    )
+    threshold = re.search(r"farm_store_used:ratio > (\S+)", (ROOT / "deploy/prometheus/alerts.yml").read_text())[1]
+    assert monitor["store_capacity_gb"] * float(threshold) > int(gc["max_size"].removesuffix("G"))
+
+
 def test_no_pod_is_root_or_holds_the_clusters_keys(objects, pods):
     assert not any(kind == "Secret" for kind, _ in objects)
     for pod in pods.values():
