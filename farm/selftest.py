@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import platform
 import shutil
 import sys
@@ -52,7 +53,8 @@ def _examine(farm: Farm, folder: Path, record: dict[str, Any]) -> str | None:
     """The first problem, if any."""
     toolchains = farm.session.toolchains.probed
     toolchain = next((one for one in toolchains.values() if one.platform.bisheng), next(iter(toolchains.values())))
-    found = discover(toolchain.env)
+    # The same chips as the local worker, which runs the cases, will offer.
+    found = discover(toolchain.env, os.environ.get("FARM_DEVICES", "").split())
     record["platform"] = toolchain.platform.model_dump(exclude={"env"})
     record["tools"] = toolchain.tools
     record["npu_smi"] = _raw_output(toolchain)

@@ -34,6 +34,8 @@ _known_a3: dict[str, Chip] = {}
 
 def discover(env: Mapping[str, str], named: Sequence[str] = ()) -> Discovery:
     """The chips that npu-smi lists. An item `ID` of `named` keeps just that logical ID; `ID:CHIP` also declares it."""
+    if [item.lower() for item in split_list(named)] == ["none"]:
+        return Discovery(problem="--devices or FARM_DEVICES is `none`, so no NPU is used.")
     wanted = parse_named(named)
     program = shutil.which("npu-smi", path=env.get("PATH", ""))
     devices, problem = _listed(program, env) if program else ([], None)

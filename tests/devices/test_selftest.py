@@ -30,6 +30,18 @@ def test_without_a_usable_npu_it_says_so_and_does_not_pass(tmp_path, hardware, c
     assert "no usable NPU" in capsys.readouterr().err
 
 
+def test_it_uses_only_the_chips_that_farm_devices_names(tmp_path, hardware, monkeypatch):
+    monkeypatch.setenv("FARM_DEVICES", "none")
+    assert not selftest(tmp_path / "report.json")
+    record = json.loads((tmp_path / "report.json").read_text())
+    assert record["devices"] == [] and "FARM_DEVICES is `none`" in record["problem"]
+
+
+def test_doctor_accepts_a_host_that_offers_no_chip(farm):
+    farm.env["FARM_DEVICES"] = "none"
+    assert json.loads(farm("doctor", "--json").stdout)["devices"] == []
+
+
 def test_it_builds_runs_and_profiles(tmp_path, hardware, monkeypatch):
     """The stand-ins compile for the CPU and profile there, so that the kernel really runs."""
     cmake = shlex.quote(shutil.which("cmake") or pytest.skip("cmake is not installed"))
