@@ -25,6 +25,23 @@ def build_and_run(folder, source):
     return subprocess.run([folder / "main"], capture_output=True, text=True)
 
 
+@pytest.mark.parametrize("arguments", ["n > 0", 'n > 0, "n is %d", n'])
+def test_a_failed_assert_is_a_fault_that_the_caller_can_catch(tmp_path, arguments):
+    ran = build_and_run(
+        tmp_path,
+        f"""#include <cassert>
+#include "kernel_operator.h"
+__global__ void check(int n) {{ assert({arguments}); }}
+int main() {{
+    check<<<1>>>(1);
+    puts("held");
+    try {{ check<<<1>>>(0); }} catch (const std::exception& fault) {{ puts(fault.what()); }}
+}}
+""",
+    )
+    assert ran.stdout == "held\nkernel check, block 0: main.asc:3: assertion failed: n > 0\n"
+
+
 def test_every_form_of_launch(tmp_path):
     (tmp_path / "launch.h").write_text(KERNEL + "inline void from_header(int* t) { count<<<2>>>(t, 1); }\n")
     ran = build_and_run(
