@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 
 import numpy as np
 import pytest
@@ -49,6 +50,22 @@ def test_the_kernels_starter_computes(tmp_path, monkeypatch):
     ops = load(build_for_host(tmp_path / "set", tmp_path, package="started"), "started", monkeypatch)
     x = np.arange(9001, dtype=np.float32)
     np.testing.assert_array_equal(ops.run_scale(x, np.empty_like(x), 2.5, x.size), x * 2.5)
+
+
+def test_the_readme_runs_the_starter_and_then_its_rebuilt_wheel(farm):
+    readme = (EXAMPLE.parents[1] / "README.md").read_text()
+    commands = readme.partition("## Your own kernel")[2].split("```")[1].splitlines()
+    install_and_run = "\n".join(line for line in commands if line.startswith(("pip ", "export ", "python ")))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", farm.cwd / "env"], check=True)
+    (next(farm.cwd.glob("env/lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    script = f'. env/bin/activate\npip() {{ python -m pip -q "$@"; }}\n{install_and_run}'
+    farm("init", "kernels", "my_ops")
+    kernel = farm.cwd / "my_ops/scale.asc"
+    for operation, value in [("Muls(", "2.5"), ("Adds(", "3.5")]:
+        kernel.write_text(kernel.read_text().replace("Muls(", operation))
+        farm("build", "my_ops", "--arch", "host")
+        ran = subprocess.run(["sh", "-ec", script], cwd=farm.cwd, capture_output=True, text=True)
+        assert ran.stdout.count(value) == 5, ran.stderr
 
 
 def test_the_adapted_starter_computes(tmp_path, monkeypatch):
