@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from farm.ledger.records import OPEN, Batch, Result, Task
+from farm.ledger.records import OPEN, Batch, Result, Task, label
 from tasks.model import Model
 
 SCHEMA = 1
@@ -48,8 +48,7 @@ class TaskReport(Model):
 
     @property
     def label(self) -> str:
-        name = self.set if self.entry in (None, self.set) else f"{self.set}/{self.entry}"
-        return " ".join(filter(None, (self.stage, name, self.chip or self.arch)))
+        return label(self.stage, self.set, self.entry, self.chip or self.arch)
 
 
 class Artifact(Model):

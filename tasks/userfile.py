@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import difflib
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,18 @@ from tasks.errors import InputError
 M = TypeVar("M", bound=BaseModel)
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
+
+# What often lies behind a syntax error.
+_HABITS: tuple[tuple[str, str], ...] = (
+    ("[“”‘’]", 'Use plain " quotes, not curly ones.'),
+    ("[\xa0\u3000]", "Use plain spaces, not non-breaking or full-width ones."),
+    ("^```", "Remove the ``` lines."),
+    (r'"[^"\n]*\\[^"\\/ntru\n]', "Write / in paths, not a backslash."),
+)
+_JSON_HABITS = (
+    (r",\s*[\]}]", "JSON allows no comma before a closing bracket."),
+    (r"^\s*(//|#)", "JSON allows no comments."),
+)
 
 
 def decode(data: bytes) -> str:
@@ -55,8 +68,8 @@ def read_document(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to read. Flatten it.") from None
     except ValueError as error:
-        hints = ' Use plain " quotes, not curly ones.' if any(mark in text for mark in "“”‘’") else ""
-        hints += " It holds non-breaking or full-width spaces: use plain ones." * ("\xa0" in text or "\u3000" in text)
+        habits = _HABITS + (_JSON_HABITS if is_json else ())
+        hints = "".join(f" {hint}" for pattern, hint in habits if re.search(pattern, text, re.MULTILINE))
         raise InputError(
             f"{path}: not valid {'JSON' if is_json else 'TOML'}: {error}. Correct the syntax there.{hints}"
         ) from None

@@ -89,6 +89,11 @@ def identity(set_name: str, stage: str, entry: str | None, arch: str | None) -> 
     return f"{set_name}|{stage}|{entry or ''}|{arch or ''}"
 
 
+def label(stage: str, set_name: str, entry: str | None, place: str | None) -> str:
+    """What people call a task. `place` is its chip or arch."""
+    return " ".join(filter(None, (stage, set_name if entry in (None, set_name) else f"{set_name}/{entry}", place)))
+
+
 class State(Model):
     """The part of a task that the scripts change. Times are the broker's, in seconds since the epoch."""
 
@@ -156,8 +161,7 @@ class Task:
     @property
     def label(self) -> str:
         about = self.about
-        name = about.set if about.entry in (None, about.set) else f"{about.set}/{about.entry}"
-        return " ".join(filter(None, (about.stage, name, about.chip or about.arch)))
+        return label(about.stage, about.set, about.entry, about.chip or about.arch)
 
 
 @dataclass(frozen=True)

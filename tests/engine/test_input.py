@@ -74,6 +74,8 @@ def test_a_batch_file_as_windows_saves_it(tmp_path, encoding):
         ('schema = 2\n[[set]]\npath = "one"', "schema"),
         ('timeout = -1\n[[set]]\npath = "one"', "timeout: Input should be greater than 0"),
         ('chips = ["920"]\n[[set]]\npath = "one"', "unknown chip '920'"),
+        ('```toml\n[[set]]\npath = "one"\n```', "Remove the ``` lines"),
+        ('[[set]]\npath = "ops\\one"', "not a backslash"),
         ("", "empty"),
         ("name = 'x'", "nothing to do"),
         ("a = " + "[" * 5000, "batch.toml"),
