@@ -235,10 +235,7 @@ class Farm:
 
     def running(self) -> list[Task]:
         """The tasks that workers hold now, of all batches."""
-        numbers: dict[str, list[int]] = {}
-        for batch, _, number in (task.rpartition(".") for task in self.session.ledger.fleet.running()):
-            numbers.setdefault(batch, []).append(int(number))
-        return [task for batch in numbers for task in self.session.ledger.tasks(batch, numbers[batch])]
+        return self.session.ledger.running()
 
     def drain(self, names: Sequence[str]) -> list[str]:
         """Ask the workers with these ids or host names to finish their tasks and exit. Gives their ids."""

@@ -121,7 +121,9 @@ class Delivery:
         if task.state.state not in SUCCESS and task.result and task.result.log:
             label = re.sub(r"[^\w.-]+", "-", task.label)[:60]
             with contextlib.suppress(BlobLost):
-                self._write(path := f"logs/{task.number}-{label}.log", self._store.read(task.result.log))
+                self._write(
+                    path := f"logs/{task.about.set}/{task.number}-{label}.log", self._store.read(task.result.log)
+                )
                 self._logs[task.number], self._log_digests[path] = path, task.result.log
 
     def _copy(self, path: str, reference: str, task: str | None = None) -> None:
@@ -161,9 +163,8 @@ class Delivery:
             earlier = {}
         delivered = {path: artifact.sha256 for path, artifact in self._artifacts.items()} | self._log_digests
         for path in earlier.keys() - delivered.keys():
-            top, _, rest = path.partition("/")
             target = self._out / path
-            if top != "logs" and rest.partition("/")[0] not in names:
+            if path.partition("/")[2].partition("/")[0] not in names:
                 delivered[path] = earlier[path]
             elif target.resolve().is_relative_to(self._out) and self._store.memo.digest(str(target)) == earlier[path]:
                 target.unlink()

@@ -126,6 +126,8 @@ def _spec_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[st
         was, now = old.get(key), new.get(key)
         if key == "env":
             yield from _variable_changes(was or {}, now or {})
+        elif key in ("entries", "expected") and old.get("arches") != new.get("arches"):
+            continue  # They follow from the arches.
         elif key == "args":
             yield from _argument_changes(was or [], now or [])
         elif key == "command" and isinstance(was, dict) and isinstance(now, dict):

@@ -53,7 +53,8 @@ def run_step(step: Step, workspace: Workspace, *, structural: bool) -> Result:
     except (Interrupted, Unreachable):
         raise
     except ToolTimeout as timeout:
-        status, error, reason = "timeout", str(timeout), None
+        setting = "the case's `timeout`" if step.chip and step.timeout else "--timeout"
+        status, error, reason = "timeout", f"{timeout} If it needs more, raise {setting}.", None
     except (StageFailed, InputError) as failure:
         if (
             _NO_ROOM.search(workspace.log.tail(_LOG_END_BYTES)[1])

@@ -20,6 +20,7 @@ _FAMILIES = (
     ("310b", "dav-3002", r"310b\d?"),
     ("910", "dav-1001", r"910(a|proa|prob|premiuma)?"),
 )
+FAMILIES = {family: arch for family, arch, _ in _FAMILIES}
 _PRODUCTS = {"a2": "910b", "a3": "91093", "910c": "91093", "200ia2": "310b", "500a2": "310b"}
 
 

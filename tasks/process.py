@@ -108,7 +108,7 @@ def _watch(
             raise Interrupted("stopped before it ended")
         elif now > deadline and process.poll() is None:
             name = os.path.basename(str(process.args[0]))  # type: ignore[index]
-            raise ToolTimeout(f"{name} timed out after {timeout:g} s and was killed. Raise --timeout if it needs more.")
+            raise ToolTimeout(f"{name} timed out after {timeout:g} s and was killed.")
 
 
 def _tell_guardian(line: str) -> None:

@@ -13,8 +13,8 @@ from typing import Annotated
 import typer
 
 from farm import __version__
-from farm.cli.console import note, say, say_json
-from tasks.errors import FarmError
+from farm.cli.console import note, said_json, say, say_json
+from tasks.errors import FarmError, InputError
 
 # Module -> its commands. Only the module that is asked for is imported.
 COMMANDS = {
@@ -63,6 +63,11 @@ def create_app(command: str | None = None) -> typer.Typer:
     return app
 
 
+def _fail_in_json(error: str, exit_status: int) -> None:
+    if "--json" in sys.argv:
+        say_json({"schema": 1, "status": "error", "error": error, "exit_status": exit_status})
+
+
 def main() -> None:
     # Planning makes many small objects and no cycles, and collecting after every 700 took a sixth of a cached build.
     gc.set_threshold(200_000)
@@ -78,9 +83,12 @@ def main() -> None:
     except FarmError as error:
         for line in getattr(error, "faults", None) or [str(error)]:
             note(f"error: {line}")
-        if "--json" in sys.argv:
-            say_json({"schema": 1, "status": "error", "error": str(error), "exit_status": error.exit_status})
+        _fail_in_json(str(error), error.exit_status)
         sys.exit(error.exit_status)
+    except SystemExit as leaving:
+        if leaving.code == InputError.exit_status and not said_json():
+            _fail_in_json("bad usage: standard error says what", InputError.exit_status)
+        raise
     except KeyboardInterrupt:
         sys.exit(1)
     except BrokenPipeError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +17,7 @@ from farm.cli.progress import showing_progress
 from farm.cli.summary import summary
 from farm.options import BuildOptions
 from farm.settings import redact
-from tasks.chips import split_list
+from tasks.chips import FAMILIES, HOST, split_list
 from tasks.errors import InputError
 from tasks.userfile import validate
 
@@ -36,15 +37,24 @@ class WheelMode(str, Enum):
     always = "always"
 
 
-def _listed(metavar: str, text: str) -> object:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
+def _listed(metavar: str, text: str, usual: Iterable[str] = ()) -> object:
+    return typer.Option(metavar=metavar, help=text, show_default=False, autocompletion=lambda: list(usual))
 
 
 @app.command(epilog="Example: farm build ops/ --chip 910b,950 --out dist")
 def build(
-    targets: Annotated[list[Path], typer.Argument(help="Operator sets, folders of them, or batch files.")],
-    arch: Annotated[list[str] | None, _listed("A,B", "Architectures, such as dav-2201, or host for the CPU.")] = None,
-    chip: Annotated[list[str] | None, _listed("C,D", "Chips, such as 910b, whose architectures are built.")] = None,
+    targets: Annotated[
+        list[Path], typer.Argument(metavar="TARGET...", help="Operator sets, folders of them, or batch files.")
+    ],
+    arch: Annotated[
+        list[str] | None,
+        _listed(
+            "A,B", "Architectures, such as dav-2201, or host for the CPU.", [HOST, *dict.fromkeys(FAMILIES.values())]
+        ),
+    ] = None,
+    chip: Annotated[
+        list[str] | None, _listed("C,D", "Chips, such as 910b, whose architectures are built.", FAMILIES)
+    ] = None,
     out: Out = Path(DEFAULT_OUT),
     only: Annotated[list[str] | None, _listed("GLOB", "Only these entries, in a wheel marked partial.")] = None,
     profile: Annotated[
@@ -57,7 +67,9 @@ def build(
     blocks: Annotated[int | None, typer.Option(help="The blocks that a kernel set's launches use.")] = None,
     platform: Annotated[list[str] | None, _listed("KEY=VALUE", "Chooses among platforms, as in cann=9.1.")] = None,
     matrix: Annotated[bool, typer.Option("--matrix", help="Build on every platform that matches.")] = False,
-    timeout: Annotated[float | None, typer.Option(metavar="S", help="Seconds a tool run. Default: 600.")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds that one tool run may take. Default: 600.")
+    ] = None,
     priority: Annotated[int | None, typer.Option(help="Higher runs first, from -1000 to 1000. Default: 0.")] = None,
     worker_wait: Annotated[
         float | None, typer.Option(metavar="S", help="Wait for a capable worker. Default: 600; 0 on the local farm.")
@@ -125,7 +137,9 @@ def retry(
     store: StoreUrl = None,
     home: Home = None,
 ) -> None:
-    """Run again the tasks of a batch that did not pass. It uses the same snapshot: after an edit, use `build`."""
+    """Run again the tasks of a batch that did not pass.
+
+    It uses the same snapshot: after an edit, use `build`."""
     with Farm(broker, store, home) as farm:
         _refuse_local_detach(farm, detach)
         note(f"{farm.retry(batch)} task(s) of batch {batch} will run again")

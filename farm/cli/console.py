@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any
 
+_json_said = threading.Event()
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -27,7 +29,12 @@ def note(text: str) -> None:
 
 
 def say_json(document: Any) -> None:
+    _json_said.set()
     print(json.dumps(document, indent=2), flush=True)
+
+
+def said_json() -> bool:
+    return _json_said.is_set()
 
 
 def say_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

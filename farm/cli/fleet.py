@@ -186,7 +186,7 @@ def doctor(
     broker: Broker = None,
     store: StoreUrl = None,
 ) -> None:
-    """Check the broker, the store, the toolchains and the NPUs, and say what is missing."""
+    """Check the broker, store, toolchains and NPUs."""
     from farm.doctor import diagnose
 
     with Farm(broker, store) as farm:

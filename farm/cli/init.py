@@ -17,7 +17,9 @@ app = typer.Typer()
 
 @app.command(epilog="Example: farm init kernels my_ops")
 def init(
-    kind: Annotated[str, typer.Argument(help=f"One of: {', '.join(registry.KINDS)}.")],
+    kind: Annotated[
+        str, typer.Argument(help=f"One of: {', '.join(registry.KINDS)}.", autocompletion=lambda: list(registry.KINDS))
+    ],
     folder: Annotated[
         Path | None, typer.Argument(help="Where to write it. Default: a folder named as the kind.")
     ] = None,

@@ -39,7 +39,7 @@ def status(
     store: StoreUrl = None,
     home: Home = None,
 ) -> None:
-    """List batches, or show one batch's tasks and why each waiting one waits."""
+    """List batches, or show one batch's tasks and why they wait."""
     with Farm(broker, store, home) as farm:
         if batch is None:
             return _list_batches(farm, everything, as_json)
@@ -78,7 +78,7 @@ def logs(
     store: StoreUrl = None,
     home: Home = None,
 ) -> None:
-    """Print a task's log; or of a batch, the logs of its failed tasks, else of all."""
+    """Print a task's log, or a batch's. Of a batch with failures, only the failed tasks' logs."""
     with Farm(broker, store, home) as farm:
         ledger = farm.session.ledger
         subject = subject or _latest(farm)
@@ -139,7 +139,7 @@ def replay(
     store: StoreUrl = None,
     home: Home = None,
 ) -> None:
-    """Lay a task's exact inputs out in a local folder, with its command, and run it there."""
+    """Run a task again in a local folder. Its exact inputs and its command stay there."""
     with Farm(broker, store, home) as farm:
         replayed = farm.replay(task, folder or Path(f"replay-{task}"), run=run)
     if as_json:

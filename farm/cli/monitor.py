@@ -40,7 +40,9 @@ def monitor(
     broker: Broker = None,
     store: StoreUrl = None,
 ) -> None:
-    """Serve a read-only dashboard, Prometheus metrics at /metrics, and /healthz."""
+    """Serve a read-only dashboard and Prometheus metrics.
+
+    Metrics are at /metrics, and /healthz."""
     from farm.monitor.access import SET_A_TOKEN
     from farm.monitor.server import Monitor
     from farm.monitor.store_size import StoreMeter

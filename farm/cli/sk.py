@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     name="sk",
-    help="The vendor's sk-operator-build-package commands, built on the farm. They write into the given folder.",
+    help="The vendor's sk-operator-build-package commands. They build on the farm, and write into the given folder.",
     epilog="Example: farm sk build-native-wheel build/aggregate --target-chip ascend-910b",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -50,6 +50,9 @@ def summary(report: Report, out: Path | None) -> Iterator[str]:
         yield from (_shown(out / path) for path in products[:_MOST_ARTIFACTS])
         if len(products) > _MOST_ARTIFACTS:
             yield f"... and {len(products) - _MOST_ARTIFACTS} more"
+        wheels = Counter(path.rpartition("/")[2] for path in products if path.endswith(".whl") and "@" not in path)
+        for name in [name for name, count in wheels.items() if count > 1][:1]:
+            yield f"several sets deliver {name}: to install them together, give each its own package name"
         yield f"report: {_shown(out / 'report.html')}"
     if "structural-passed" in report.counts:
         yield "structural run: the tools were declared fakes, so this is no pass and nothing in it is fit to ship"

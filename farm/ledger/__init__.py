@@ -116,6 +116,12 @@ class Ledger:
             raise InputError(f"there is no task '{task_id}' on this farm. `farm status BATCH` lists a batch's tasks.")
         return found[0]
 
+    def running(self) -> list[Task]:
+        numbers: dict[str, list[int]] = {}
+        for batch, _, number in (task.rpartition(".") for task in self.fleet.running()):
+            numbers.setdefault(batch, []).append(int(number))
+        return [task for batch in numbers for task in self.tasks(batch, numbers[batch])]
+
     def delayed(self, batch: str) -> list[Task]:
         ids = (task.rpartition(".") for task in self.redis.call("ZRANGE", "farm:delayed", 0, -1))
         return self.tasks(batch, [int(number) for owner, _, number in ids if owner == batch])

@@ -21,9 +21,6 @@ class Cache:
     def expected_seconds(self, identities: Sequence[str]) -> list[float | None]:
         return [float(seconds) if seconds else None for seconds in self._many("farm:seconds", identities)]
 
-    def last_passed(self, identity: str) -> str | None:
-        return self._many("farm:last", [identity])[0]
-
     def all(self) -> Iterator[tuple[str, Result, float]]:
         """Each entry's key, result and time of last use."""
         used = dict(self._pairs(self._redis.call("ZRANGE", "farm:cache:used", 0, -1, "WITHSCORES")))

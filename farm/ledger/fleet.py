@@ -38,11 +38,12 @@ class WorkerRecord(Model):
     """Seconds since its last heartbeat, as of when it was read."""
 
     def device_id(self, device: Device) -> str:
-        return device_id(self.id, device)
+        return device_id(self.host, device)
 
 
-def device_id(worker: str, device: Device) -> str:
-    return f"{worker}/{device.logical_id}"
+def device_id(host: str, device: Device) -> str:
+    """By host, since several workers may share a chip."""
+    return f"{host}/{device.logical_id}"
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,8 @@ class State(Model):
     avoid: str | None = None
     first_error: str | None = None
     why: str | None = None
+    blocked: float | None = None
+    """When it was first given back to wait."""
     ready: float | None = None
     started: float | None = None
     ended: float | None = None

@@ -67,6 +67,10 @@ def read_targets(paths: Sequence[Path], options: BuildOptions, environ: Mapping[
                 raise InputError(
                     f"{path}: this describes one set and is no batch file. Give its folder, {path.parent}."
                 )
+            elif path.suffix.lower() in (".asc", ".cpp", ".cc", ".h", ".py", ".whl"):
+                raise InputError(
+                    f"{path}: one file is not a target. Give its set's folder, and --only to choose entries."
+                )
             else:
                 _read_batch_file(path, targets, environ)
         except InputError as error:

@@ -29,14 +29,19 @@ def back_off(faults: int, *, blob_lost: bool) -> float | None:
 def worth_another_device(result: Result, state: State, workers: Iterable[WorkerRecord]) -> bool:
     """A case that fails gets one try on another device, which is the only way to tell a bad chip from a bad case."""
     suspect = result.status == "timeout" or result.reason in _DEVICE_SYMPTOMS
+    return suspect and state.avoid is None and bool(other_devices(state, workers))
+
+
+def other_devices(state: State, workers: Iterable[WorkerRecord]) -> dict[str, Device]:
+    """The usable devices that could run a task, besides the one that it is on."""
     chip = state.queue.rpartition("/")[2].split(",")[1]
-    others = (
-        worker.device_id(device) != state.device and device.usable and chip in (device.soc, device.family)
+    return {
+        worker.device_id(device): device
         for worker in workers
         if state.queue in worker.queues
         for device in worker.devices
-    )
-    return suspect and state.avoid is None and any(others)
+        if worker.device_id(device) != state.device and device.usable and chip in (device.soc, device.family)
+    }
 
 
 def judged(device: Device, strikes: int) -> Device:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import socket
 import time
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from farm.ledger.records import Claim, Result, Setback
 from farm.planning.contents import Steps
 from farm.settings import Settings
 from farm.store.opening import open_store
+from farm.worker import policy
 from farm.worker.capacity import is_short_of_memory
 from farm.worker.execute import Executor
 from farm.worker.toolchains import Toolchains
@@ -90,7 +92,7 @@ class Slot:
         for device in sorted(mine, key=lambda device: bool(device.pids)):
             if lock := try_lock(device):
                 with contextlib.closing(lock):
-                    if claim := self._claim(queue, device_id(self._config.worker, device)):
+                    if claim := self._claim(queue, device_id(socket.gethostname(), device)):
                         return self._run_if_fit(claim, device, self._config.queues[queue])
         return time.sleep(_PAUSE_SECONDS)
 
@@ -103,10 +105,18 @@ class Slot:
             why = f"device {device.logical_id} is unusable: {now.reason if now else 'npu-smi no longer lists it'}"
         elif now.pids and claim.task.about.stage == "profile":
             why = f"process {now.pids[0]}, which is not the farm's, is on device {device.logical_id}"
-            state, header = claim.task.state, claim.header
-            if (state.started or 0) - (state.ready or 0) > (header.device_wait or header.timeout):
+            if self._has_waited_in_vain(claim):
                 self._ledger.commit(claim, Result(status="skipped-no-npu", error=f"no free device: {why}"))
                 return
         else:
             return self._executor.execute(claim, toolchain, now)
         self._ledger.give_back(claim, Setback(kind="wait", why=why, delay=_DEVICE_RETRY_SECONDS))
+
+    def _has_waited_in_vain(self, claim: Claim) -> bool:
+        """Not while another matching device is free, or is only busy with the farm's own work."""
+        state, header = claim.task.state, claim.header
+        if not state.blocked or (state.started or 0) - state.blocked <= (header.device_wait or header.timeout):
+            return False
+        ours = {task.state.device for task in self._ledger.running()}
+        others = policy.other_devices(state, self._ledger.fleet.workers())
+        return all(device.pids and name not in ours for name, device in others.items())

@@ -65,6 +65,7 @@ class Supervisor:
         self._ledger = Ledger(self.broker, timeout=5)
         self._size = capacity.default_slots() if self.slots is None else self.slots
         self._check_seconds = positive_number("FARM_DEVICE_CHECK_SECONDS", _DEVICE_CHECK_SECONDS)
+        self._last_answer = time.monotonic()
         self._probing = False
         self._broken: set[str] = set()
         self._strikes: dict[str, int] = {}
@@ -116,7 +117,10 @@ class Supervisor:
         )
 
     def devices(self) -> list[Device]:
-        return [policy.judged(one, self._strikes.get(device_id(self.name, one), 0)) for one in self._found.devices]
+        return [
+            policy.judged(one, self._strikes.get(device_id(socket.gethostname(), one), 0))
+            for one in self._found.devices
+        ]
 
     def _tick(self, folder: Path) -> None:
         devices = self.devices()
@@ -181,10 +185,13 @@ class Supervisor:
             if self.broker_up:
                 logger.warning("%s Carrying on until it is back.", error)
             self.broker_up = False
+            if self.drain.is_set() and time.monotonic() - self._last_answer > 2 * self.settings.lease_seconds:
+                logger.warning("stopping without the broker: this worker's tasks will run again")
+                self.halt.set()
         else:
             if not self.broker_up:
                 logger.info("the broker is back")
-            self.broker_up = True
+            self.broker_up, self._last_answer = True, time.monotonic()
 
     def _watch_toolchains(self) -> None:
         """Submitters take hits by the platform that is offered here, so they are told to wait while it is in doubt."""

@@ -38,14 +38,8 @@ class Observer:
         if not hasattr(sys, "addaudithook"):
             return False
         sys.addaudithook(self._audit)
-        real_stat = os.stat
-
-        def stat(path: Any, *args: Any, **options: Any) -> os.stat_result:
-            if not isinstance(path, int) and self._by_project():
-                self._note("looked_for", path)
-            return real_stat(path, *args, **options)
-
         # No audit event tells of os.path.exists, on which a project's flags often depend.
+        stat = _NotingStat(self)
         for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
             abilities.add(stat)
         os.stat = stat
@@ -56,15 +50,15 @@ class Observer:
             if arguments[2] & (os.O_WRONLY | os.O_RDWR):
                 self._let_clock_tick()
             if not (arguments[2] & os.O_WRONLY and arguments[2] & os.O_TRUNC):
-                self._note("opened", arguments[0])
-                if self._by_project():
-                    self._note("opened_by_project", arguments[0])
-        elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int) and self._by_project():
-            self._note("listed", arguments[0] or ".")
+                self.note("opened", arguments[0])
+                if self.by_project():
+                    self.note("opened_by_project", arguments[0])
+        elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int) and self.by_project():
+            self.note("listed", arguments[0] or ".")
         elif event in _CHANGING:
             self._let_clock_tick()
-            if event in ("os.remove", "os.rename") and self._by_project():
-                self._note("removed", arguments[0])
+            if event in ("os.remove", "os.rename") and self.by_project():
+                self.note("removed", arguments[0])
         elif event in _STARTING:
             words = arguments[1]
             self._started([os.fsdecode(word) for word in ([words] if isinstance(words, (str, bytes)) else words)])
@@ -85,10 +79,10 @@ class Observer:
             self._compiled_lately = False
             time.sleep(_TICK_SECONDS)
 
-    def _note(self, name: str, path: Any) -> None:
+    def note(self, name: str, path: Any) -> None:
         self.paths[name].add(os.path.abspath(os.fsdecode(path)))
 
-    def _by_project(self) -> bool:
+    def by_project(self) -> bool:
         """Whether the project's own code asks, rather than a library that imports, copies or packs the file."""
         frame: FrameType | None = sys._getframe(2)
         while frame:
@@ -99,6 +93,19 @@ class Observer:
                 return name.startswith(self._project) or not os.path.isabs(name)
             frame = frame.f_back
         return False
+
+
+class _NotingStat:
+    """Not a function, which Python 3.10's pathlib would take for a method."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+        self._stat = os.stat
+
+    def __call__(self, path: Any, *args: Any, **options: Any) -> os.stat_result:
+        if not isinstance(path, int) and self._observer.by_project():
+            self._observer.note("looked_for", path)
+        return self._stat(path, *args, **options)
 
 
 def main() -> None:

@@ -136,3 +136,23 @@ def test_a_chip_that_keeps_failing_is_set_aside_but_a_bad_case_blames_no_chip(si
     status, tasks = site.build(verify=[shell_case(f"c{number}", script) for number in range(8)])
     assert (status, {task["status"] for task in tasks}) == (0, {"passed"})
     until(lambda: site.usable() == [1])
+
+
+def test_a_second_try_is_on_another_chip_even_through_another_worker(site):
+    site.hardware.set(chips=[{}, {}])
+    site.start_workers(2)
+    script = 'test "$ASCEND_RT_VISIBLE_DEVICES" = 1 && sleep 0.3'
+    assert site.build(verify=[shell_case(f"c{number}", script) for number in range(8)])[0] == 0
+
+
+def test_profiles_queue_for_a_working_chip_and_give_up_only_when_none_is_left(site):
+    site.hardware.set(chips=[{}, {"pids": [4242]}])
+    site.start_workers()
+    slow = ["sh", "-c", "sleep 1 && exec python run.py"]
+    cases = [profile_case(name=f"p{number}", command=slow) for number in range(4)]
+    assert site.build(profile=cases, device_wait=0.5)[0] == 0
+
+    site.hardware.set(chips=[{"pids": [4241]}, {"pids": [4242]}])
+    _, (task,) = site.build(profile=cases[:1], device_wait=0.5)
+    assert task["status"] == "skipped-no-npu"
+    assert "not the farm's" in task["error"]

@@ -41,6 +41,8 @@ def test_the_shell_completes_commands_and_flags(farm):
 
     assert completions("farm w") == ["wait", "worker", "workers"]
     assert completions("farm build --fail") == ["--fail-fast"]
+    assert completions("farm build --arch dav-2") == ["dav-2201", "dav-2002"]
+    assert completions("farm init k") == ["kernels"]
 
 
 @pytest.mark.parametrize(
@@ -58,6 +60,8 @@ def test_the_shell_completes_commands_and_flags(farm):
         (["build", "ops", *ARCH], {"FARM_BROKER": "amqp://me:hunter2@x"}, 2, "not a broker"),
         (["build", "ops", *ARCH], {"FARM_BROKER": "redis://:hunter2@127.0.0.1:{port}"}, 3, "does not answer"),
         (["build", "ops", *ARCH], {"FARM_LEASE_SECONDS": "soon"}, 2, "FARM_LEASE_SECONDS"),
+        (["build", "ops", "--bogus"], {}, 2, "sage"),
+        (["build", "ops/operator-sk-adapted/csrc/add.asc"], {}, 2, "Give its set's folder"),
         (["wait", "b404"], {}, 2, "no batch 'b404'"),
         (["explain", "b404.x"], {}, 2, "no task"),
         (["gc", "--max-age", "7"], {}, 2, "30d"),

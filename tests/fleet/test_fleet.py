@@ -14,7 +14,7 @@ from farm.worker import capacity
 from farm.worker.slot import Slot
 from farm.worker.supervisor import Supervisor
 from farm.worker.toolchains import Toolchains
-from tests.driving import Fleet, free_port, until
+from tests.driving import Fleet, free_port, is_alive, until
 from tests.sets import adapted_set, append, write
 
 ARCH = ("--arch", "dav-2201")
@@ -108,6 +108,18 @@ def test_drain_and_sigterm_let_running_tasks_end(fleet, farm):
     assert (len(farm.compiles()), fleet.ledger.fleet.workers()) == (2, [])
     fleet.worker()
     assert {task["attempts"] for task in fleet.wait(batch).tasks()} == {1}
+
+
+def test_a_draining_worker_does_not_wait_for_ever_for_its_broker(fleet, farm):
+    write(farm.standin("bisheng") / "hold", "")
+    adapted_set(farm.cwd / "ops")
+    worker = fleet.worker()
+    fleet.submit("ops", *ARCH)
+    until(farm.tool_pids)
+    fleet.redis.kill()
+    worker.terminate()
+    assert worker.wait(60) == 0
+    assert not any(map(is_alive, farm.tool_pids()))
 
 
 def test_gc_spares_what_a_running_batch_needs(fleet, farm):

@@ -5,7 +5,8 @@ local AVOID_SECONDS, LOOK_AHEAD = 120, 16
 local batches = {}
 for _, batch in ipairs(redis.call('SMEMBERS', 'farm:queue:' .. queue)) do
   local f = redis.call('HMGET', batch_key(batch), 'priority', 'n:running', 'claimed')
-  batches[#batches + 1] = { id = batch, priority = tonumber(f[1]), running = tonumber(f[2] or 0), last = tonumber(f[3] or 0) }
+  local priority, running, last = tonumber(f[1]), tonumber(f[2] or 0), tonumber(f[3] or 0)
+  batches[#batches + 1] = { id = batch, priority = priority, running = running, last = last }
 end
 table.sort(batches, function(a, b)
   if a.priority ~= b.priority then return a.priority > b.priority end
@@ -16,7 +17,8 @@ end)
 
 for _, candidate in ipairs(batches) do
   local batch = candidate.id
-  for _, n in ipairs(redis.call('ZRANGE', 'farm:ready:' .. queue .. ':' .. batch, 0, device == '' and 0 or LOOK_AHEAD)) do
+  local best = redis.call('ZRANGE', 'farm:ready:' .. queue .. ':' .. batch, 0, device == '' and 0 or LOOK_AHEAD)
+  for _, n in ipairs(best) do
     local task = load(batch, n)
     if device == '' or task.avoid ~= device or now - task.started > AVOID_SECONDS + (task.ran or 0) then
       detach(batch, n, task)

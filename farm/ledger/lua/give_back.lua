@@ -5,7 +5,10 @@ if not task then return 0 end
 if setback.kind == 'killed' and not note_loss(batch, n, task, setback.why) then return 1 end
 
 if setback.kind == 'fault' then task.faults = (task.faults or 0) + 1 end
-if setback.kind == 'elsewhere' then task.avoid, task.ran, task.first_error = task.device, now - task.started, setback.why end
+if setback.kind == 'wait' then task.blocked = task.blocked or now end
+if setback.kind == 'elsewhere' then
+  task.avoid, task.ran, task.first_error = task.device, now - task.started, setback.why
+end
 detach(batch, n, task)
 move(batch, task, 'delayed')
 task.why = setback.why

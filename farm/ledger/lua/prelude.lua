@@ -176,7 +176,7 @@ local function note_loss(batch, n, task, what)
   task.lost = (task.lost or 0) + 1
   if task.lost < MAX_LOST then return true end
   local why = 'gave up after ' .. MAX_LOST .. ' attempts: ' .. what .. ' each time. It may use too much memory, or '
-    .. 'kill its worker: see the log of ' .. task.worker .. ', or try it with `farm replay ' .. task_id(batch, n) .. '`.'
+    .. 'kill its worker: see the log of ' .. task.worker .. ', or try `farm replay ' .. task_id(batch, n) .. '`.'
   task.attempts = math.max(task.attempts or 0, MAX_LOST)
   finish(batch, n, task, 'failed', cjson.encode({ error = why, reason = 'worker-lost' }), 'worker-lost')
   return false

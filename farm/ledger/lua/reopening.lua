@@ -1,5 +1,9 @@
 -- Put before the scripts that make ended tasks run again.
 
+local OF_ONE_RUN = {
+  'hit', 'merged', 'ready', 'started', 'ended', 'lost', 'faults', 'avoid', 'commits', 'blocked', 'first_error',
+}
+
 -- Makes a task that is not running wait for whichever of its needs have not passed.
 local function await_needs(batch, n)
   local task = load(batch, n)
@@ -25,9 +29,7 @@ local function reopen(batch, numbers)
     if task and not OPEN[task.state] then
       if task.hit then redis.call('HINCRBY', batch_key(batch), 'hits', -1) end
       move(batch, task, 'pending')
-      for _, field in ipairs({ 'hit', 'merged', 'ready', 'started', 'ended', 'lost', 'faults', 'avoid', 'commits' }) do
-        task[field] = nil
-      end
+      for _, field in ipairs(OF_ONE_RUN) do task[field] = nil end
       save(batch, n, task)
       redis.call('HDEL', part(batch, 'result'), n)
       reopened = reopened + 1

@@ -79,7 +79,7 @@ function fleetPage(fleet) {
     soc ?? name,
     health,
     driver,
-    reason ?? worker.running.filter((task) => task.device === `${worker.id}/${logical_id}`).map(taskLink),
+    reason ?? worker.running.filter((task) => task.device === `${worker.host}/${logical_id}`).map(taskLink),
   ];
   const queueRow = ({ name, ready, unserved, oldest_wait }) => [
     name,
