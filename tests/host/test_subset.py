@@ -57,6 +57,13 @@ FORMULAS = {
     "Axpy": lambda: X * 0.5,
     "Duplicate": lambda: np.full(200, 0.5),
     "Select": lambda: np.where(X < Y, X, 9),
+    "Power": lambda: X**Y,
+    "power_of": lambda: X**3,
+    "power_to": lambda: 2**X,
+    "Copy": lambda: X,
+    "ScalarCast": lambda: np.floor(X),
+    "scalars": lambda: np.where(np.arange(200) % 2, np.sqrt(np.abs(X)), np.minimum(X, Y) + np.maximum(X, 0)),
+    "workspace": lambda: X,
 }
 
 
@@ -72,6 +79,65 @@ def test_masks_and_repeat_strides(library):
     expected = np.concatenate([X[:64] + Y[:64], X[128:192] + Y[:64]])
     expected[1::2] = 0
     np.testing.assert_array_equal(call(library, "masked")[:128], expected)
+
+
+def test_brcb_fills_a_block_with_each_element(library):
+    np.testing.assert_array_equal(call(library, "Brcb", n=3)[:193], [*np.repeat(X[:24], 8), 0])
+    x = X.astype(np.float16)
+    z = call(library, "strided_brcb", x, out=np.float16)
+    np.testing.assert_array_equal(z[:256], np.repeat(x[:16].reshape(2, 8).T, 16))
+
+
+def test_filling_global_memory(library):
+    np.testing.assert_array_equal(call(library, "fill", n=7)[:8], [7, 0, 0, 7, 3, 7, 7, 0])
+
+
+def test_integer_powers_are_exact(library):
+    x, y = np.array([[3, -7, 0, 5], [19, 11, 0, 1]], np.int32)
+    np.testing.assert_array_equal(call(library, "int_power", x, y, out=np.int32)[:4], x**y)
+
+
+def test_scalar_functions_and_power_take_halves(library):
+    x, y = X.astype(np.float16), Y.astype(np.float16)
+    expected = np.where(np.arange(200) & 2, np.sqrt(np.abs(x)), np.maximum(x, y))
+    np.testing.assert_array_equal(call(library, "half_scalars", x, y, out=np.float16)[:200], expected)
+    np.testing.assert_array_equal(call(library, "half_power", x, out=np.float16)[:200], x * x)
+
+
+def compile_body(tmp_path, before, body):
+    source = tmp_path / "k.asc"
+    source.write_text(
+        f'#include "kernel_operator.h"\n{before}\nvoid k(GM_ADDR t, float f, int i, half h) {{ {body} }}\n'
+    )
+    command = [*driver_command(), "--npu-arch=host", "-c", source, "-o", tmp_path / "k.o"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "",
+        "#include <cmath>",
+        "#include <math.h>\n#include <algorithm>\n#include <complex>\nusing namespace std; using namespace AscendC;",
+        "using namespace AscendC::Std;",
+        "template <class T, class U> T min(T x, U) { return x; }\ninline int max(int x, int) { return x; }",
+    ],
+)
+def test_scalar_functions_are_never_ambiguous(tmp_path, before):
+    calls = "sqrt(f) + sqrt(i) + sqrt(h) + sqrt(2.0) + abs(f) + abs(i) + abs(h) + abs(1u)"
+    calls += " + min(i, i) + min(i, 1u) + min(h, h) + max(f, f) + max(i, 1L) + max(h, f)"
+    types = "static_assert(sizeof(sqrt(f)) == 4 && std::is_same_v<decltype(abs(f)), float>);"
+    result = compile_body(tmp_path, before, f"f = {calls}; {types}")
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "body"), [("GET_TILING_DATA", "GET_TILING_DATA(data, t);"), ("TILING_KEY_IS", "if (TILING_KEY_IS(1)) {}")]
+)
+def test_tiling_macros_say_what_to_do_instead(tmp_path, name, body):
+    result = compile_body(tmp_path, "", body)
+    assert result.returncode != 0
+    assert f"{name} is outside the host subset: pass the" in result.stderr
 
 
 def test_reductions(library):
@@ -90,6 +156,7 @@ def test_reductions(library):
         ("pad_out", [0, *X[:3], 0, *X[16:19], 0]),
         ("strided_copy", [*X[:8], *X[16:24], 0]),
         ("atomic", [*(X + Y)[:8], 0]),
+        ("masked_copy", [*X[:8], *X[16:24], *X[64:72], *X[80:88], 0]),
         ("fifo", [1, 2]),
     ],
 )
@@ -146,6 +213,8 @@ def test_casts_to_integers_round_and_saturate(library, mode, expected):
         ("copy_overrun", 16, 24, "local buffer overrun in DataCopy"),
         ("too_big", 144 * 1024, 144 * 1024 + 1, "do not fit the unified buffer"),
         ("global", 16, 32, "global memory overrun in DataCopy"),
+        ("fill_overrun", 16, 32, "global memory overrun in InitOutput"),
+        ("Brcb", 64, 65, "local buffer overrun in Brcb"),
         ("leak", 2, 3, "FreeTensor missing"),
         ("unaligned", None, 8, "32-byte boundary"),
         ("empty", None, 0, "EnQue missing"),

@@ -6,8 +6,10 @@
 #include "farm_host/copy.h"
 #include "farm_host/elementwise.h"
 #include "farm_host/pipe.h"
+#include "farm_host/power.h"
 #include "farm_host/reduce.h"
 #include "farm_host/select.h"
+#include "farm_host/spread.h"
 #include "farm_host/system.h"
 
 // Ascend C's assert may have a message, and C's would abort the Python that launched the kernel.

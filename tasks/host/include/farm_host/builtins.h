@@ -3,6 +3,14 @@
 
 #include "half.h"
 #include "launch.h"
+#include "scalar.h"
+
+// On Arm the global name belongs to <arm_neon.h>, which torch includes.
+#ifdef __aarch64__
+namespace AscendC { using float16_t = half; }
+#else
+using float16_t = half;
+#endif
 
 #define __global__
 #define __aicore__

@@ -59,6 +59,9 @@ void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode, 
                    farm_host::Strided(src, strides.srcBlkStride, strides.srcRepStride));
 }
 
+template <class From, class To, RoundMode mode>
+To ScalarCast(From value) { return farm_host::converter<To, From>(farm_host::Rounding(mode))(value); }
+
 inline float ToFloat(bfloat16_t value) { return value; }
 inline bfloat16_t ToBfloat16(float value) { return value; }
 

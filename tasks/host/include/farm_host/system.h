@@ -18,6 +18,22 @@ enum KernelMetaType {
 #ifndef ASSERT
 #define ASSERT(condition) ascendc_assert(condition)
 #endif
+#ifndef likely
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#endif
+#ifndef unlikely
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
+
+// CANN's operator build generates these from the operator's tiling function.
+#ifndef GET_TILING_DATA
+#define GET_TILING_DATA(...) \
+    static_assert(false, "GET_TILING_DATA is outside the host subset: pass the tiling struct, or its fields, as kernel arguments")
+#endif
+#ifndef TILING_KEY_IS
+#define TILING_KEY_IS(...) \
+    ([] { static_assert(false, "TILING_KEY_IS is outside the host subset: pass the key as a kernel argument, and compare that"); return false; }())
+#endif
 
 namespace farm_host {
 template <class T>
@@ -43,6 +59,8 @@ inline int64_t GetTaskRation() { return 1; }
 inline int64_t GetTaskRatio() { return 1; }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 inline void InitSocState() { farm_host::core.atomic = farm_host::Atomic::none; }
+// No system workspace comes first, as in CANN's own CPU mode.
+inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace; }
 inline void SetMaskNorm() {}
 inline void ResetMask() {}
 [[noreturn]] inline void Trap() { farm_host::fail("Trap was called"); }
