@@ -10,10 +10,10 @@ from pathlib import Path
 
 from tasks.compiling.directives import Include, scan
 from tasks.compiling.standard_headers import STANDARD_HEADERS
+from tasks.compiling.transcoding import transcode
 from tasks.files import Files, under
 from tasks.kernels.signatures import code_of
 from tasks.plan import SetRequest, Sources
-from tasks.userfile import decode
 from tasks.wheels.steps import COMPILE_INPUTS
 
 UNITS = (".asc", ".cce", ".cpp", ".cc", ".cxx")
@@ -65,11 +65,9 @@ class KernelFolder:
 
     def text(self, path: str) -> str:
         if path not in self._texts:
-            data = self._sources.read(self._all[path])
-            text = self._texts[path] = decode(data)
-            # Compilers cannot read UTF-16, and take the second byte of some GBK characters for a backslash.
-            if path in self._used and text.encode() != data:
-                self._all[path] = self._sources.add(text.encode())
+            self._texts[path], reference = transcode(self._all[path], self._sources)
+            if path in self._used:
+                self._all[path] = reference
         return self._texts[path]
 
     def code(self, path: str) -> str:

@@ -9,14 +9,16 @@ from pathlib import Path
 
 from tasks.compiling.command import BISHENG, Command
 from tasks.compiling.compile import CompileSpec
-from tasks.compiling.inputs import InputFinder
+from tasks.compiling.directives import scan
+from tasks.compiling.inputs import InputFinder, Reach
+from tasks.compiling.transcoding import transcode
 from tasks.errors import InputError
 from tasks.files import Files
 from tasks.plan import SetPlan, Sources, Step
 from tasks.source.asset import HEADER_SUFFIXES, Asset
 from tasks.standalone.layout import with_neighbours
 from tasks.userfile import suggest
-from tasks.wheels.steps import compilers_for
+from tasks.wheels.steps import COMPILE_INPUTS, compilers_for
 
 BACKEND = "baseline_direct_asc"
 FOLDER = "baseline"
@@ -30,7 +32,7 @@ def baseline_plan(path: Path, entry: str, arch: str, env: Mapping[str, str], sou
     output = f"{FOLDER}/{entry}.so"
     flags = ("-x", "asc", f"--npu-arch={arch}", "-shared", "-fPIC", "-std=c++17", *(f"-I{at}" for at in folders))
     command = Command(tool=BISHENG, args=(*flags, f"./{source}", "-o", output), env=dict(env))
-    reach = InputFinder(tree, sources.read).reach(command)
+    reach = _transcoded_reach(command, tree, sources)
     spec = CompileSpec(command=command, output=output, arch=arch, folders=tuple(sorted(reach.folders)))
     step = Step(
         name="baseline",
@@ -42,6 +44,27 @@ def baseline_plan(path: Path, entry: str, arch: str, env: Mapping[str, str], sou
         deliver={output: output},
     )
     return SetPlan([step], compilers_for([arch]), (arch,))
+
+
+def _transcoded_reach(command: Command, tree: Files, sources: Sources) -> Reach:
+    """Goes round again after each find, since a file may show more includes once it is UTF-8."""
+    tree = dict(tree)
+    done: set[str] = set()
+    included: set[str] = set()
+    while True:
+        reach = InputFinder(tree, sources.read).reach(command)
+        # The rest, such as the data of an .incbin, must keep its bytes.
+        texts = [
+            path
+            for path in reach.files
+            if path not in done and (path.lower().endswith(COMPILE_INPUTS) or posixpath.basename(path) in included)
+        ]
+        if not texts:
+            return reach
+        done.update(texts)
+        for path in texts:
+            text, tree[path] = transcode(tree[path], sources)
+            included.update(posixpath.basename(each.name) for each in scan(text.encode())[0] if not each.every_match)
 
 
 def _snapshot(asset: Asset, sources: Sources) -> tuple[Path, Files]:
