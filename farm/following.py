@@ -43,13 +43,16 @@ def follow(
     patience = positive_number("FARM_BROKER_WAIT", DEFAULT_BROKER_WAIT_SECONDS)
     position, batch = "0", ledger.batch(batch_id)
     seconds: dict[str, list[float]] = {}
+    events: list[tuple[str, dict[str, str]]] = []
+    at_once = 0
     last_answer = last_activity = time.monotonic()
     if on_progress:
         on_progress(Progress(batch, (), None, None))
     while batch.finished is None:
         try:
             chore()
-            ledger.await_event(batch_id, position, _POLL_SECONDS)
+            # No event tells of a claim, so just after a task has ended its slot looks idle: look again soon.
+            ledger.await_event(batch_id, position, _POLL_SECONDS / 5 if events else _POLL_SECONDS)
             batch, events = ledger.news(batch_id, position)
             if any("lost" in fields for _, fields in events):
                 restore()
@@ -60,7 +63,8 @@ def follow(
                 for task in (task for task in ended if task.result and task.result.seconds and not task.state.hit):
                     seconds.setdefault(task.about.stage, []).append(task.result.seconds if task.result else 0)
                 stalled = _why_stalled(ledger, batch) if time.monotonic() - last_activity > _STALLED_SECONDS else None
-                on_progress(Progress(batch, ended, _seconds_left(batch, seconds), stalled))
+                at_once = min(batch.counts.get("running", 0) + len(ended), batch.open) or at_once
+                on_progress(Progress(batch, ended, _seconds_left(batch, seconds, at_once), stalled))
             position = events[-1][0] if events else position
             last_answer = time.monotonic()
             if len(events) > 1:
@@ -74,13 +78,12 @@ def follow(
     return batch
 
 
-def _seconds_left(batch: Batch, seconds: dict[str, list[float]]) -> float | None:
+def _seconds_left(batch: Batch, seconds: dict[str, list[float]], at_once: int) -> float | None:
     """From the stage that most tasks so far were of. A bind says nothing about the compiles after it."""
     samples = max((taken for stage, taken in seconds.items() if stage != "bind"), key=len, default=[])[-200:]
-    running = batch.counts.get("running", 0)
-    if not samples or not running:
+    if not samples or not at_once or not batch.open:
         return None
-    return sum(samples) / len(samples) * (batch.open - running / 2) / running
+    return sum(samples) / len(samples) * (batch.open - at_once / 2) / at_once
 
 
 def _why_stalled(ledger: Ledger, batch: Batch) -> str | None:

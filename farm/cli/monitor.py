@@ -42,7 +42,8 @@ def monitor(
 ) -> None:
     """Serve a read-only dashboard and Prometheus metrics.
 
-    Metrics are at /metrics, and /healthz."""
+    The metrics are at /metrics, and a health probe is at /healthz.
+    """
     from farm.monitor.access import SET_A_TOKEN
     from farm.monitor.server import Monitor
     from farm.monitor.store_size import StoreMeter

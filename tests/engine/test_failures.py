@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 
@@ -166,15 +167,19 @@ def test_on_a_fleet_ctrl_c_detaches_and_cancel_kills_the_tool(fleet, farm):
 
 
 def test_a_terminal_gets_a_live_line(farm):
-    broken(farm)
-    write(farm.bin / "seconds", "0.6\n")
+    farm.standin("bisheng")
+    adapted_set(farm.cwd / "ops")
+    append(farm.cwd / "ops/operator-sk-adapted/csrc/mul.asc", "// STANDIN_HANG\n")
     ours, theirs = pty.openpty()
     env = farm.env | {"TERM": "xterm", "COLUMNS": "120"}
-    with subprocess.Popen([FARM, "build", "ops", *ARCH], cwd=farm.cwd, env=env, stdout=theirs, stderr=theirs):
+    argv = [FARM, "build", "ops", *ARCH, "--slots", "2", "--timeout", "60"]
+    with subprocess.Popen(argv, cwd=farm.cwd, env=env, stdout=theirs, stderr=theirs) as build:
         os.close(theirs)
         shown = b""
-        while b"passed in" not in shown:
+        while not re.search(rb"2/4.* 1 running, 0 cached, about [\d.]+ s left", shown):
+            shown += os.read(ours, 4096)
+        build.send_signal(signal.SIGINT)
+        while b"cancelled in" not in shown:
             shown += os.read(ours, 4096)
     os.close(ours)
-    assert b"1 running, 0 cached" in shown
     assert b"[1/" not in shown

@@ -18,7 +18,7 @@ def states(*workers, busy=()):
 def test_a_chip_that_two_workers_offer_counts_once():
     first, second = worker("w1", "a", {}, {"logical_id": 1}), worker("w2", "a", {}, {"logical_id": 1})
     assert states(first, second) == ["idle", "idle"]
-    assert states(first, second, busy=["w2/1"]) == ["idle", "busy"]
+    assert states(first, second, busy=[second.device_id(second.devices[1])]) == ["idle", "busy"]
     assert states(first, worker("w2", "a", {"usable": False})) == ["unhealthy", "idle"]
 
 
