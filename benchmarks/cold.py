@@ -77,11 +77,11 @@ def against_ninja() -> Iterator[Figure]:
 
 
 def against_torch_glue() -> Iterator[Figure]:
-    from torch.utils.cpp_extension import include_paths
-
+    roots = probe().roots
+    torch_includes = [f"{roots['torch']}/include", f"{roots['torch']}/include/torch/csrc/api/include"]
     with local_farm() as farm:
         names = kernel_set(farm.cwd / "ops", 8)
-        includes = [*include_paths(), probe().roots["python-include"], farm.cwd / "ops"]
+        includes = [*torch_includes, roots["python-include"], farm.cwd / "ops"]
         tree = adapted_set(farm.cwd / "torch", names, flags=["-std=c++17", *(f"-I{folder}" for folder in includes)])
         for name in names:
             write(tree / f"csrc/{name}.asc", "")

@@ -6,6 +6,7 @@ import errno
 import os
 import re
 import shutil
+import stat
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +15,7 @@ from farm.ledger.records import Result, Task
 from farm.store import Store
 from tasks import registry
 from tasks.errors import FarmError, InputError, Interrupted, StageFailed, ToolTimeout, Unreachable
-from tasks.files import RUN_BIT, Files, stays_inside
+from tasks.files import RUN_BIT, Files, hash_file, stays_inside
 from tasks.plan import Step
 from tasks.workspace import Workspace
 
@@ -81,10 +82,16 @@ def run_step(step: Step, workspace: Workspace, *, structural: bool) -> Result:
 
 def store_outputs(folder: Path, store: Store) -> Files:
     """Links are left out, since one could lead anywhere on the worker."""
+    statuses = {
+        f"{parent}/{name}": os.lstat(f"{parent}/{name}") for parent, _, names in os.walk(folder) for name in names
+    }
+    files = {path: status for path, status in statuses.items() if stat.S_ISREG(status.st_mode)}
+    # A second name means an input that is passed on, as a wheel's modules are, and so is probably stored already.
+    known = {path: hash_file(path) for path, status in files.items() if status.st_nlink > 1}
+    lacking = store.lacking(set(known.values())) if known else set()
     outputs = {}
-    for parent, _, names in os.walk(folder):
-        for path in (f"{parent}/{name}" for name in names):
-            if os.path.isfile(path) and not os.path.islink(path):
-                name = path[len(str(folder)) + 1 :].encode("utf-8", "replace").decode()
-                outputs[name] = store.put_file(path) + (RUN_BIT if os.stat(path).st_mode & 0o100 else "")
-    return dict(sorted(outputs.items()))
+    for path, status in sorted(files.items()):
+        digest = known[path] if path in known and known[path] not in lacking else store.put_file(path)
+        name = path[len(str(folder)) + 1 :].encode("utf-8", "replace").decode()
+        outputs[name] = digest + RUN_BIT if status.st_mode & stat.S_IXUSR else digest
+    return outputs

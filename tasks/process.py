@@ -92,8 +92,7 @@ def _watch(
     ended_at: float | None = None
     while True:
         if closed:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_POLL_SECONDS)
+            if _has_ended(process):
                 return False
         elif poller.poll(_POLL_SECONDS * 1000):
             data = os.read(pipe, 1 << 16)
@@ -109,6 +108,17 @@ def _watch(
         elif now > deadline and process.poll() is None:
             name = os.path.basename(str(process.args[0]))  # type: ignore[index]
             raise ToolTimeout(f"{name} timed out after {timeout:g} s and was killed.")
+
+
+def _has_ended(process: subprocess.Popen[bytes]) -> bool:
+    """Its output closes a moment before it ends, and wait() would sleep through a millisecond of that."""
+    for _ in range(20):
+        if process.poll() is not None:
+            return True
+        time.sleep(0.00005)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(_POLL_SECONDS)
+    return process.returncode is not None
 
 
 def _tell_guardian(line: str) -> None:

@@ -17,4 +17,7 @@ def witness(path: str) -> str:
 
 
 def is_current(toolchain: Toolchain) -> bool:
-    return all(witness(path) == seen for path, seen in toolchain.witnesses.items())
+    # Most are absent, and access() says so without the cost of an exception.
+    return all(
+        witness(path) == seen if seen else not os.access(path, os.F_OK) for path, seen in toolchain.witnesses.items()
+    )
