@@ -8,15 +8,10 @@ import os
 import time
 from pathlib import Path
 
-from tasks.files import hash_file
+from tasks.files import hash_file, signature
 
 _SCHEMA = 1
 _MAX_ENTRIES = 500_000
-
-
-def signature(status: os.stat_result) -> str:
-    """It holds the change time, so an edit that restores size and mtime still alters it."""
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 class DigestMemo:

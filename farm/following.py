@@ -60,8 +60,9 @@ def follow(
                 last_activity = time.monotonic()
             if on_progress:
                 ended = ledger.tasks(batch_id, [int(fields["ended"]) for _, fields in events if "ended" in fields])
-                for task in (task for task in ended if task.result and task.result.seconds and not task.state.hit):
-                    seconds.setdefault(task.about.stage, []).append(task.result.seconds if task.result else 0)
+                for task in ended:
+                    if task.result and task.result.seconds and not task.state.hit:
+                        seconds.setdefault(task.about.stage, []).append(task.result.seconds)
                 stalled = _why_stalled(ledger, batch) if time.monotonic() - last_activity > _STALLED_SECONDS else None
                 at_once = min(batch.counts.get("running", 0) + len(ended), batch.open) or at_once
                 on_progress(Progress(batch, ended, _seconds_left(batch, seconds, at_once), stalled))

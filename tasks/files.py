@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import posixpath
 from collections.abc import Callable
 from pathlib import Path
@@ -29,6 +30,11 @@ def hash_file(path: Path | str) -> str:
         while chunk := stream.read(CHUNK):
             digest.update(chunk)
     return digest.hexdigest()
+
+
+def signature(status: os.stat_result) -> str:
+    """It holds the change time, so an edit that restores size and mtime still alters it."""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def under(folder: str, files: Files) -> Files:

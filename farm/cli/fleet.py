@@ -74,9 +74,8 @@ def worker(
                 "a worker needs a broker. Set FARM_BROKER or --broker; `farm build` alone needs no worker."
             )
         offered = Toolchains.load(toolchains)
-        named = None if [item.lower() for item in devices or ()] == ["none"] else devices or ()
         supervisor = Supervisor(
-            session.settings, session.broker, session.store.url, offered, slots, named, name or default_name()
+            session.settings, session.broker, session.store.url, offered, slots, devices or (), name or default_name()
         )
 
     def on_signal(*_: object) -> None:

@@ -29,8 +29,7 @@ def local_worker(
     devices: bool,
 ) -> Iterator[Callable[[], None]]:
     """Gives a function that raises if the worker has broken down, so that no one waits for it in vain."""
-    named = os.environ.get("FARM_DEVICES", "").split()
-    named_devices = named if devices and [item.lower() for item in named] != ["none"] else None
+    named_devices = os.environ.get("FARM_DEVICES", "").split() if devices else None
     supervisor = Supervisor(
         settings, broker, store, toolchains, slots, named_devices, pool=pool, output=lane.log, spare_lane=lane.process
     )

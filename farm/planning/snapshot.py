@@ -9,10 +9,9 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from farm.digests import signature
 from farm.store import Store
 from tasks.errors import InputError
-from tasks.files import RUN_BIT, Files, digest_of, hash_bytes, hash_file
+from tasks.files import RUN_BIT, Files, digest_of, hash_bytes, hash_file, signature
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_FILES = 250_000

@@ -26,15 +26,20 @@ def note_outside(commands: Iterable[Command], workspace: Workspace) -> None:
         OutsideSearch(command, workspace).note()
 
 
+def depfile_words(depfile: Path) -> set[str]:
+    """Its paths, without Make's escapes. A target's ends in a colon."""
+    text = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ")
+    return {re.sub(r"\\(.)", r"\1", word).replace("$$", "$") for word in re.findall(r"(?:\\.|[^\s\\])+", text)}
+
+
 def check_depfile(depfile: Path, cwd: Path, workspace: Workspace) -> None:
     """Refuse to cache a result for which the compiler read a file that nothing accounts for."""
     if not depfile.is_file():
         return
     toolchain = workspace.toolchain
-    text = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ")
     accounted = (f"{workspace.root}/", "/proc/self/", *(f"{folder}/" for folder in toolchain.system_includes))
-    for word in set(re.findall(r"(?:\\.|[^\s\\])+", text)):
-        path = os.path.normpath(cwd / re.sub(r"\\(.)", r"\1", word).replace("$$", "$"))
+    for word in depfile_words(depfile):
+        path = os.path.normpath(cwd / word)
         if word.endswith(":") or path.startswith(accounted) or toolchain.covers(path) or not os.path.isfile(path):
             continue
         if conditions.FILE + toolchain.portable(path) not in workspace.conditions:

@@ -12,7 +12,7 @@ from pathlib import Path
 from tasks import conditions
 from tasks.compiling.command import Command
 from tasks.compiling.inputs import InputFinder
-from tasks.compiling.outside import check_depfile, note_outside
+from tasks.compiling.outside import check_depfile, depfile_words, note_outside
 from tasks.files import hash_file
 from tasks.standalone.cmake_run import CMakeBuild
 from tasks.standalone.cmake_text import Call
@@ -144,9 +144,7 @@ def _compiled(commands: list[Command], depfiles: list[Path], inputs: Path) -> se
     units = [name for name in names if name.endswith(_UNITS)]
     claimed = finder.inputs_of(Command(tool="", args=(*search, *units)))
     used.update(name for name in names if name.endswith(COMPILE_INPUTS) and name not in claimed)
-    for depfile in depfiles:
-        for word in re.findall(r"(?:\\.|[^\s\\])+", os.fsdecode(depfile.read_bytes())):
-            used.add(_relative(re.sub(r"\\(.)", r"\1", word).replace("$$", "$"), inputs))
+    used.update(_relative(word, inputs) for depfile in depfiles for word in depfile_words(depfile))
     return used
 
 

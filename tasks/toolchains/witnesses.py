@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 
+from tasks.files import signature
 from tasks.toolchains.model import Toolchain
 
 
 def witness(path: str) -> str:
-    """A path's status, or nothing if it is absent. It holds the change time, which no edit can preserve."""
+    """A path's signature, or nothing if it is absent."""
     try:
-        status = os.stat(path)
+        return signature(os.stat(path))
     except OSError:
         return ""
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def is_current(toolchain: Toolchain) -> bool:
