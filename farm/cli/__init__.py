@@ -1,7 +1,7 @@
 """The `farm` command. Errors become messages and exit statuses here, and nowhere else."""
 
-from __future__ import annotations
-
+import atexit
+import contextlib
 import errno
 import gc
 import importlib
@@ -9,13 +9,15 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated
-
-import typer
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
 
 from farm import __version__
 from farm.cli.console import note, said_json, say, say_json
 from tasks.errors import FarmError, InputError, Unreachable
+
+if TYPE_CHECKING:
+    from typer import Typer
 
 # Module -> its commands. Only the module that is asked for is imported.
 COMMANDS = {
@@ -33,14 +35,16 @@ COMMANDS = {
 }
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        say(f"farm {__version__}")
-        raise typer.Exit
-
-
-def create_app(command: str | None = None) -> typer.Typer:
+def create_app(command: str | None = None) -> "Typer":
     """Make the CLI, with all commands or with just those in the module of `command`."""
+    # Imported here, so that `main` has made garbage collection rare first.
+    import typer
+
+    def show_version(asked: bool) -> None:
+        if asked:
+            say(f"farm {__version__}")
+            raise typer.Exit
+
     modules = [module for module, names in COMMANDS.items() if command in names]
     app = typer.Typer(
         name="farm",
@@ -54,7 +58,7 @@ def create_app(command: str | None = None) -> typer.Typer:
     @app.callback(epilog="Example: farm init kernels my_ops && farm build my_ops --arch host")
     def farm(
         version: Annotated[
-            bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+            bool, typer.Option("--version", callback=show_version, is_eager=True, help="Show the version.")
         ] = False,
     ) -> None:
         """A build farm for Ascend NPU operators.
@@ -85,9 +89,33 @@ def _run() -> None:
         ) from None
 
 
+def _prepare_quick_exit() -> Callable[[int], None]:
+    """Return a function that takes the exit status, so that `farm build` ends without freeing every module and object.
+
+    Threads are still joined first, and exit handlers that are registered from now on still run. A plugin, or a program
+    that calls `main`, may count on more than that, so they get Python's whole exit.
+    """
+    from farm.settings import plugins
+
+    statuses: list[int] = []
+
+    def leave() -> None:
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # Python reports a stream that cannot be used.
+            if statuses:
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(statuses[0])
+
+    program = os.path.basename(getattr(sys.modules["__main__"], "__file__", ""))
+    if (program, *sys.argv[1:2]) == ("farm", "build") and not plugins():
+        atexit.register(leave)
+    return statuses.append
+
+
 def main() -> None:
     # Planning makes many small objects and no cycles, and collecting after every 700 took a sixth of a cached build.
     gc.set_threshold(200_000)
+    exit_quickly = _prepare_quick_exit()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -105,6 +133,8 @@ def main() -> None:
     except SystemExit as leaving:
         if leaving.code == InputError.exit_status and not said_json():
             _fail_in_json("bad usage: standard error says what", InputError.exit_status)
+        if isinstance(leaving.code, int):
+            exit_quickly(leaving.code)
         raise
     except KeyboardInterrupt:
         sys.exit(1)

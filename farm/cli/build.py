@@ -1,7 +1,6 @@
 """`farm build`, `wait`, `retry` and `cancel`."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: Typer would have to compile each of them at every start.
 import shlex
 from collections import Counter
 from collections.abc import Iterable

@@ -157,3 +157,19 @@ def test_the_built_wheel_runs_outside_the_checkout_beside_a_tasks_py(farm):
     built = subprocess.run([env / "bin/farm", "build", "ops", *ARCH], cwd=farm.cwd, env=farm.env, check=False)
     assert built.returncode == 0
     assert os.listdir(farm.out / "wheels/ops")
+
+
+def test_a_plugin_gets_pythons_whole_exit(farm):
+    write(farm.cwd / "plugins/diary.py", "file = open('diary.txt', 'w')\nfile.write('never closed')\n")
+    farm.standin("bisheng")
+    adapted_set(farm.cwd / "ops")
+    env = {"FARM_PLUGINS": "diary", "PYTHONPATH": farm.cwd / "plugins"}
+    farm("build", "ops", *ARCH, "--dry-run", env=env, expect=0)
+    assert (farm.cwd / "diary.txt").read_text() == "never closed"
+
+
+def test_a_program_that_calls_main_keeps_its_own_exit_status(farm):
+    program = "import sys\nfrom farm.cli import main\ntry:\n    main()\nexcept SystemExit:\n    sys.exit(7)\n"
+    write(farm.cwd / "caller.py", program)
+    ran = subprocess.run([sys.executable, "caller.py", "build", "--help"], cwd=farm.cwd, capture_output=True)
+    assert ran.returncode == 7
