@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -40,13 +40,21 @@ class OnWorkers:
     A result with no answer is no hit yet. Its task is queued, and the worker that claims it looks again.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """`meanwhile` is called whenever a worker has been asked, and before its answer is read."""
+        self._ledger, self._meanwhile = ledger, meanwhile
         self._workers = sorted(ledger.fleet.workers(), key=lambda worker: (worker.silent > 1, worker.id))
         self._verdicts: dict[tuple[str, str], dict[str, bool]] = {}
         self._mute: set[str] = set()
 
     def __call__(self, platform: str, results: Sequence[Result]) -> list[bool]:
+        # Most results have the same maker and the same sets as many others.
+        traits = [(result.worker, *host_sets(result)) for result in results]
+        samples = dict(zip(traits, results, strict=True))
+        verdicts = dict(zip(samples, self._judge(platform, list(samples.values())), strict=True))
+        return [verdicts[one] for one in traits]
+
+    def _judge(self, platform: str, results: Sequence[Result]) -> list[bool]:
         able = [
             worker.id
             for worker in self._workers
@@ -74,6 +82,8 @@ class OnWorkers:
             new = {digest for result in its for digest in host_sets(result)} - known.keys()
             if new and worker not in self._mute:
                 questions[worker] = self._ledger.questions.ask(worker, platform, new)
+        if questions:
+            self._meanwhile()
         deadline = time.monotonic() + _ANSWER_SECONDS
         for worker, question in questions.items():
             holding = self._await(worker, question, deadline)

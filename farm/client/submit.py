@@ -8,14 +8,15 @@ from collections.abc import Callable
 from farm.client.host_checks import OnWorkers, on_this_host
 from farm.client.session import Session
 from farm.ledger.fleet import Fleet
-from farm.ledger.records import BatchHeader, Requirement, Result
+from farm.ledger.records import Batch, BatchHeader, Requirement, Result, State, TaskInfo
 from farm.options import BuildOptions
-from farm.planning.case_reuse import reuse_cases
 from farm.planning.contents import Contents
+from farm.planning.expansions import code_state
 from farm.planning.graph import Node, resolve_hits, rows_for
 from farm.planning.hits import HitFinder
 from farm.planning.planner import place
 from farm.planning.snapshot import Snapshots
+from farm.reports.report import Report
 from farm.scheduling import routing
 from farm.scheduling.queue_name import QueueName
 from farm.scheduling.routing import Choice
@@ -25,6 +26,7 @@ from tasks.ascend.chips import HOST
 from tasks.ascend.toolchains.environment import STRUCTURAL
 from tasks.core.status import Status
 from tasks.core.workspace import DEFAULT_TIMEOUT
+from tasks.plan import FinishedTask
 
 DEFAULT_WAIT_SECONDS = 600.0
 
@@ -68,12 +70,24 @@ def resolved(
     """Place the steps and resolve their hits. This empties `contents`, whose memory a large batch needs."""
     nodes = place(contents, header.pool, choose)
     contents.sets.clear()
-    check = on_this_host(session.toolchains(), sources.read) if session.is_local else OnWorkers(session.ledger)
+    if session.is_local:
+        check = on_this_host(session.toolchains(), sources.read)
+    else:
+        check = OnWorkers(session.ledger, meanwhile=_load_ahead)
     finder = HitFinder(session.ledger.cache, session.store, sources.read, check)
     resolve_hits(nodes, finder, fresh=header.fresh, structural=header.structural)
     if header.changed and not session.is_local:
+        from farm.planning.case_reuse import reuse_cases
+
         reuse_cases(nodes, session.ledger.fleet.workers(), finder, header.fresh, header.structural)
     return nodes
+
+
+def _load_ahead() -> None:
+    """Do now what the rest of a build would do on first use. A worker takes about as long to answer."""
+    for model in (TaskInfo, Batch, State, FinishedTask, Report):
+        model.model_rebuild()
+    code_state()
 
 
 def enter(

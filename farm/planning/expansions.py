@@ -61,7 +61,7 @@ def packed_expansion(identity: str, line: bytes, outputs: Files, read: Read) -> 
 
     Expanding is pure, and files are named by their content. So the step, its outputs and the code decide the result.
     """
-    code = _code_state()
+    code = code_state()
     file = cache_folder() / "expansions" / hash_bytes(os.fsencode(identity))[:32]
     given = hash_bytes(to_json([code, outputs, registry.STAGES]) + line).encode()
     with contextlib.suppress(OSError):
@@ -90,7 +90,7 @@ def _check(given: bytes, body: bytes) -> bytes:
     return hash_bytes(given + body).encode()
 
 
-def _code_state() -> str | None:
+def code_state() -> str | None:
     """Sum up the code that expands, which also versions the file. None if that is in doubt, as with a plugin's."""
     return _own_code_state() if all(place.startswith("tasks.") for place in registry.STAGES.values()) else None
 
