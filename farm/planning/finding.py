@@ -11,7 +11,6 @@ from farm.planning.limits import require_few_sets
 from farm.planning.snapshot import MAX_DEPTH, OUT_MARKER
 from tasks import registry
 from tasks.core.userfile import read_text
-from tasks.cxx.cmake_text import folders_built
 from tasks.cxx.sources import NATIVE_SOURCES
 from tasks.errors import InputError
 from tasks.plan import command_table
@@ -130,6 +129,8 @@ def _is_foreign(folder: Path) -> bool:
 
 def _built_by_cmake(folder: Path, below: list[SetFolder]) -> list[SetFolder]:
     """Choose the sets that the folder's own CMakeLists.txt builds as parts of itself."""
+    from tasks.cxx.cmake_text import folders_built
+
     parts = [folder / name for name in folders_built(read_text(registry.marker_file(folder, "cmake")))]
     projects = (one for one in below if registry.marker_file(one.path, "cmake").is_file())
     return [one for one in projects if any(one.path.is_relative_to(part) for part in parts)]

@@ -7,8 +7,6 @@ import shutil
 from typing import TYPE_CHECKING
 
 from tasks.core.files import Files, Read
-from tasks.cxx.inputs import InputFinder
-from tasks.cxx.parts import Parts, parts_of, setting_in
 from tasks.plan import Step, is_chosen
 from tasks.stage import Stage
 from tasks.stages.builds.preparation import NEEDS_FOLDER
@@ -16,6 +14,8 @@ from tasks.stages.wheels.specs import CHANGES, RECORDING, ProjectSpec, Recorded,
 
 if TYPE_CHECKING:
     from tasks.core.workspace import Workspace
+    from tasks.cxx.inputs import InputFinder
+    from tasks.cxx.parts import Parts
 
 
 def run(spec: ProjectSpec, workspace: Workspace) -> None:
@@ -29,6 +29,9 @@ def run(spec: ProjectSpec, workspace: Workspace) -> None:
 
 
 def expand(spec: ProjectSpec, step: Step, outputs: Files, read: Read) -> list[Step]:
+    # Imported here, because a submitter that recalls the expansion needs none of it.
+    from tasks.cxx.inputs import InputFinder
+
     if RECORDING not in outputs:
         return []
     recording = Recording.model_validate_json(read(outputs[RECORDING]))
@@ -77,6 +80,8 @@ def expand(spec: ProjectSpec, step: Step, outputs: Files, read: Read) -> list[St
 
 def _parts(spec: ProjectSpec, recording: Recording, recorded: Recorded, finder: InputFinder) -> Parts | None:
     """Split a command with several sources, unless a variable names more, or another command makes one."""
+    from tasks.cxx.parts import parts_of, setting_in
+
     command, arguments = recorded.command, finder.arguments(recorded.command)
     if len(arguments.sources) < 2 or not (parts := parts_of(command, setting_in(spec.env))):
         return None

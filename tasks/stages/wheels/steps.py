@@ -9,7 +9,6 @@ from typing import Any
 
 from tasks.ascend.chips import HOST, module_suffix
 from tasks.core.files import Files, under
-from tasks.cxx.parts import setting_in
 from tasks.cxx.sources import NATIVE_SOURCES
 from tasks.errors import InputError
 from tasks.plan import SetPlan, SetRequest, Sources, Step, Tool
@@ -52,7 +51,10 @@ def wheel_plan(
 
     `root` is where setup.py lies on the submitter, if not in the set's folder.
     """
-    setting_in(request.env)  # A bad value is refused before anything is queued.
+    if request.env:
+        from tasks.cxx.parts import setting_in
+
+        setting_in(request.env)  # A bad value is refused before anything is queued.
     chosen = {entry: modules[entry] for entry in request.choose(modules)} if modules else {}
     chosen_arches = {entry: module.arches for entry, module in chosen.items()}
     if not request.wheel:
