@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, TypedDict
 
 from pydantic import Field
@@ -344,12 +345,18 @@ def parse_batch(batch_id: str, fields: Mapping[str, str]) -> Batch:
     )
 
 
+@lru_cache(1)
+def _parse_state(text: str) -> State:
+    """Hits that were added together have the same state, and share it."""
+    return State.model_validate_json(text)
+
+
 def parse_task(batch: str, number: int, info: str, state: str, result: str | None, needs: str | None) -> Task:
     return Task(
         batch,
         number,
         TaskInfo.model_validate_json(info),
-        State.model_validate_json(state),
+        _parse_state(state),
         Result.model_validate_json(result) if result else None,
         tuple(map(int, needs.split(","))) if needs else (),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Literal, TypedDict
 
 Kind = Literal["product", "result", "other"]
@@ -14,6 +15,8 @@ _FOLDER_FOR_ONE_CHIP = re.compile(r"standalone/[^/]+/([^/]+)/|cases/([^/]+/[^/]+
 # pip and the loader find these by their names.
 _KEEPS_ITS_NAME = re.compile(r"\.(whl|so(\.\d+)*)$")
 _SUFFIX = re.compile(r"((\.tar)?\.[A-Za-z]\w*)?$")
+# Each report asks again.
+_KINDS_KEPT = 2**13
 
 
 class ShownArtifact(TypedDict):
@@ -30,16 +33,16 @@ class ShownArtifact(TypedDict):
 
 
 def shown_artifact(path: str, sha256: str | None, task: str | None, *, removed: bool = False) -> ShownArtifact:
-    return ShownArtifact(
-        path=path, sha256=sha256, task=task, kind=kind_of(path), name=download_name(path), removed=removed
-    )
+    kind, name = kind_of(path), download_name(path)
+    return {"path": path, "sha256": sha256, "task": task, "kind": kind, "name": name, "removed": removed}
 
 
+@lru_cache(_KINDS_KEPT)
 def kind_of(path: str) -> Kind:
     """Tell wheels, executables and packages from the results of cases, and both from all the rest."""
     if path.endswith(".whl") or path.startswith(_PRODUCT_FOLDERS):
         return "product"
-    return "result" if _RESULT.fullmatch(path) else "other"
+    return "result" if path.startswith("cases/") and _RESULT.fullmatch(path) else "other"
 
 
 def listing_order(path: str) -> tuple[int, bool, int, str]:

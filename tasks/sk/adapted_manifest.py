@@ -75,6 +75,11 @@ class AdaptedManifest(Model):
                 found.setdefault(entry.entry_name, (entry, source.file))
         return found
 
+    @cached_property
+    def modules(self) -> dict[str, str]:
+        """Map each entry's name to how its modules' names start."""
+        return {name: module_base(name) for name in self.entries}
+
     @property
     def distribution(self) -> str:
         return self.package_name or DEFAULT_PACKAGE
@@ -107,9 +112,9 @@ def faults_of(manifest: AdaptedManifest, tree: Collection[str]) -> list[str]:
     if not manifest.pybind_module:
         faults.append("adapted manifest missing pybind_module")
     bases: dict[str, str] = {}
-    for name in manifest.entries:
-        if (other := bases.setdefault(module_base(name), name)) != name:
-            faults.append(f"the entries '{other}' and '{name}' would share the module {module_base(name)}; rename one")
+    for name, base in manifest.modules.items():
+        if (other := bases.setdefault(base, name)) != name:
+            faults.append(f"the entries '{other}' and '{name}' would share the module {base}; rename one")
     return faults
 
 
@@ -135,7 +140,7 @@ def binding_manifest(manifest: AdaptedManifest, tree: Collection[str]) -> dict[s
         "extension_module_base": f"{package}.{manifest.pybind_module}",
         "extension_module_pattern": f"{package}.<entry_module_base>_<arch_suffix>",
         "extension_modules_by_entry": {
-            name: f"{package}.{module_base(name)}_<arch_suffix>" for name in manifest.entries
+            name: f"{package}.{base}_<arch_suffix>" for name, base in manifest.modules.items()
         },
         "supported_arches_by_entry": {name: entry.supported_arches for name, (entry, _) in manifest.entries.items()},
         "operator_build_config": manifest.operator_build_config,
@@ -157,7 +162,7 @@ def binding_manifest(manifest: AdaptedManifest, tree: Collection[str]) -> dict[s
 
 
 def _glue(manifest: AdaptedManifest) -> list[str]:
-    return [f"csrc/pybind11_{module_base(name)}.asc" for name in manifest.entries]
+    return [f"csrc/pybind11_{base}.asc" for base in manifest.modules.values()]
 
 
 def _required(manifest: AdaptedManifest) -> list[str]:

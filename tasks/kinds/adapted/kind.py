@@ -70,7 +70,7 @@ def plan_tree(
 
     modules = {
         name: Module(
-            adapted_manifest.module_base(name),
+            adapted.modules[name],
             tuple(arch for arch in request.arches if not entry.supported_arches or arch in entry.supported_arches),
         )
         for name, (entry, _) in adapted.entries.items()
