@@ -87,6 +87,7 @@ def replay(session: Session, task: Task, folder: Path, *, run: bool) -> Replayed
             workspace.devices = _take_devices(step, toolchain, session.settings.device_locks, stack)
             workspace.device = workspace.devices[0]
         result = run_step(step, workspace, inputs, structural=header.structural)
+    _write_script(step, workspace)  # It needs the folders that the outputs took with them.
     (folder / "log.txt").write_bytes(workspace.log.content())
     same_outputs = None
     if result.status in SUCCESS and task.result and task.status in SUCCESS:

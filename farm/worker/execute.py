@@ -25,7 +25,7 @@ from farm.planning.keys import key_of, step_digest
 from farm.scheduling import policy
 from farm.scheduling.routing import Choice, Route
 from farm.store import BlobLost, Store
-from farm.store.deadline import stopped_by
+from farm.store.deadline import stopped_by, within_deadline
 from farm.worker.case_results import CaseResults
 from farm.worker.driving import driving
 from farm.worker.history import remember
@@ -257,7 +257,7 @@ class _Attempt:
             return {"outputs": store_outputs(workspace.outputs, self.store), "log": log, "observed": observed}
 
         facts = {"task": self.task.id, "worker": self.executor.worker, "seconds": seconds}
-        kept = self._patiently(keep, _STORE_PATIENCE_SECONDS)
+        kept = self._patiently(lambda: within_deadline(self.store, keep), _STORE_PATIENCE_SECONDS)
         return result.model_copy(update={**facts, **kept, "notes": notes}), workspace.cacheable
 
     def _expansion(self, step: Step, result: Result, toolchain: Toolchain, platform: Platform) -> list[NewTask]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ _LIVE_LOG_BYTES = 32 * 1024
 # Also how soon a cancel reaches the tool.
 _RENEW_SECONDS = 0.5
 _UNWIND_SECONDS = 10
+_TICK_SECONDS = 0.05
 
 
 class Lease(threading.Event):
@@ -51,6 +53,43 @@ class Watchdog:
     """Called if the task goes on although it is no longer this worker's."""
 
 
+class _LateStarter:
+    """Gives an action a thread only once it is due. Many tasks end before their first renewal."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._due: dict[Callable[[], None], float] = {}
+        self._is_watching = False
+
+    @contextlib.contextmanager
+    def starting(self, action: Callable[[], None], seconds: float) -> Iterator[None]:
+        with self._lock:
+            self._due[action] = time.monotonic() + seconds
+            if not self._is_watching:
+                threading.Thread(target=self._watch, daemon=True).start()
+                self._is_watching = True
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._due.pop(action, None)
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self._lock:
+                for action in [action for action, at in self._due.items() if at < time.monotonic() + _TICK_SECONDS]:
+                    threading.Thread(target=action, daemon=True).start()
+                    del self._due[action]
+                if not self._due:
+                    self._is_watching = False
+                    return
+
+
+_starter = _LateStarter()
+os.register_at_fork(after_in_child=_starter.__init__)  # type: ignore[misc]
+
+
 @contextlib.contextmanager
 def holding(
     ledger: Ledger,
@@ -62,10 +101,12 @@ def holding(
 ) -> Iterator[Lease]:
     """Keep renewing a task's lease while the task makes progress. Losing it ends this thread's waits for the store."""
     lease, done = lost or Lease(), threading.Event()
+    interval = min(_RENEW_SECONDS, seconds / 3)
 
     def renew() -> None:
-        published = 0
-        while not done.wait(min(_RENEW_SECONDS, seconds / 3)):
+        published, pause = 0, 0.0
+        while not done.wait(pause):
+            pause = interval
             written, tail = log.tail(_LIVE_LOG_BYTES)
             with contextlib.suppress(Unreachable):
                 if not ledger.renew(claim, seconds, b"%d:%s" % (written, tail) if written > published else b""):
@@ -82,9 +123,8 @@ def holding(
         if watchdog and not done.wait(_UNWIND_SECONDS):
             watchdog.free_slot()
 
-    threading.Thread(target=renew, daemon=True).start()
     try:
-        with stopped_by(lease):
+        with _starter.starting(renew, interval), stopped_by(lease):
             yield lease
     finally:
         done.set()

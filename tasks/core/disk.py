@@ -42,7 +42,8 @@ def ran_out_of_room(output: bytes, folder: Path) -> bool:
 
 def remove_tree(folder: Path | str) -> None:
     """Remove a folder, even where a tool made parts of it read-only. Links are not followed."""
-    shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError, RecursionError):
+        return _remove_plain(os.fspath(folder))
     left = [os.fspath(folder)]
     while left:
         with contextlib.suppress(OSError):
@@ -51,3 +52,17 @@ def remove_tree(folder: Path | str) -> None:
                 left += (f"{path}/{name}" for name in os.listdir(path))
     if os.path.lexists(folder):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_plain(path: str, parent: int | None = None) -> None:
+    """Remove a folder in which nothing resists, with half of the calls that shutil makes."""
+    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        for name in os.listdir(folder):
+            try:
+                os.unlink(name, dir_fd=folder)
+            except IsADirectoryError:
+                _remove_plain(name, folder)
+    finally:
+        os.close(folder)
+    os.rmdir(path, dir_fd=parent)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -33,10 +34,10 @@ def cache_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="ascend-farm-"))
 
 
-def built(source: Path, *flags: str) -> str:
+def built(source: Path, *flags: str, if_possible: Sequence[str] = ()) -> str:
     """Return the program or library that a C file compiles to. Raises FarmError."""
     texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
-    host = f"{flags} {os.uname().machine} {_libc()}"
+    host = f"{[*flags, *if_possible]} {os.uname().machine} {_libc()}"
     target = cache_folder() / f"{source.stem}-{hash_bytes(b''.join([*texts, host.encode()]))[:16]}"
     if target.exists():
         return str(target)
@@ -46,9 +47,12 @@ def built(source: Path, *flags: str) -> str:
     if compiler is None:
         raise FarmError(f"there is no C compiler to build {source.name} with. Install gcc.")
     partial = f"{target}.{os.urandom(4).hex()}"
-    argv = [compiler, "-std=gnu11", "-O2", str(source), *flags, "-o", partial]
-    done = subprocess.run(argv, env={"PATH": path}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    if done.returncode:
+    for more in dict.fromkeys([tuple(if_possible), ()]):
+        argv = [compiler, "-std=gnu11", "-O2", str(source), *flags, *more, "-o", partial]
+        done = subprocess.run(argv, env={"PATH": path}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        if not done.returncode:
+            break
+    else:
         raise FarmError(f"{compiler} cannot build {source.name}: {first_error(done.stdout)}")
     os.replace(partial, target)
     return str(target)

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from tasks.core import process_tree
 from tasks.core.log import CappedLog
@@ -32,6 +33,19 @@ class Finished:
     """Standard output and error together, capped like a log."""
 
 
+class SideChannel(Protocol):
+    """A second stream from a tool, which is served while it runs."""
+
+    descriptor: int
+    """The tool's end, which it inherits."""
+
+    def started(self) -> int:
+        """Let go of the tool's end, and return the descriptor to watch."""
+
+    def serve(self) -> bool:
+        """Take what has come. Returns False at the stream's end."""
+
+
 @contextlib.contextmanager
 def ending_daemons() -> Iterator[str]:
     """Yield a mark for `run_tool`, and afterwards kill all that the tool left running, however it detached."""
@@ -48,7 +62,7 @@ def run_tool(
     timeout: float,
     sink: Callable[[bytes], None] | None = None,
     stop: threading.Event | None = None,
-    inherit: Sequence[int] = (),
+    channel: SideChannel | None = None,
     name: str = "",
     mark: str = "",
 ) -> Finished:
@@ -70,7 +84,7 @@ def run_tool(
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                pass_fds=inherit,
+                pass_fds=[channel.descriptor] if channel else [],
             )
     except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
         raise StageFailed(
@@ -85,7 +99,7 @@ def run_tool(
     with process:
         try:
             _tell_guardian(f"{process.pid} {mark}")
-            left_processes = _watch(process, os.path.basename(name or argv[0]), take, timeout, stop)
+            left_processes = _watch(process, os.path.basename(name or argv[0]), take, timeout, stop, channel)
         except BaseException:
             process_tree.kill_tree(process.pid, mark)
             raise
@@ -104,6 +118,7 @@ def _watch(
     take: Callable[[bytes], None],
     timeout: float,
     stop: threading.Event | None,
+    channel: SideChannel | None,
 ) -> bool:
     """Read until the tool has ended. True if something that it started still holds its output open."""
     assert process.stdout
@@ -111,16 +126,21 @@ def _watch(
     pipe = process.stdout.fileno()
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
+    if channel:
+        poller.register(channel.started(), select.POLLIN)
     closed = False
     ended_at: float | None = None
     while True:
-        if closed:
-            if _has_ended(process):
-                return False
-        elif poller.poll(_POLL_SECONDS * 1000):
-            data = os.read(pipe, 1 << 16)
-            closed = not data
-            take(data)
+        for ready, _ in poller.poll(_POLL_SECONDS * 1000) if channel or not closed else ():
+            if ready == pipe:
+                take(data := os.read(pipe, 1 << 16))
+                if closed := not data:
+                    poller.unregister(pipe)
+            elif channel and not channel.serve():
+                poller.unregister(ready)
+                channel = None
+        if closed and (process.poll() is not None if channel else _has_ended(process)):
+            return False
         now = time.monotonic()
         if not closed and process.poll() is not None:
             ended_at = ended_at or now

@@ -20,7 +20,6 @@ class Tree:
         """A path whose reference is FOLDER is a folder, which may be empty."""
         self._paths = files
         self.files = {path: files[path] for path in files if files[path] != FOLDER}
-        self._names: dict[str, bytes] = {}
 
     @cached_property
     def folders(self) -> dict[str, set[str]]:
@@ -45,13 +44,6 @@ class Tree:
     def listing(self, folder: str) -> str:
         """Return a digest of a folder's names. A checkout and a plain copy of it give the same."""
         return digest_of_names(self.folders.get(folder, set()) - {".git"})
-
-    def names_under(self, top: str) -> bytes:
-        """Return every path with `top` before it, each ending in a NUL."""
-        if top not in self._names:
-            paths = (f"{top}/{path}".rstrip("/") + "\0" for path in (*self.folders, *self.files))
-            self._names[top] = os.fsencode("".join(paths))
-        return self._names[top]
 
 
 class Trees:

@@ -108,8 +108,7 @@ class Workspace:
                 self.last = run(argv, env=env, name=name, mark=mark)
                 return self.last
             with self.observer.watching(argv, env) as launch:
-                inherit = [launch.descriptor]
-                self.last = run(launch.argv, env=launch.env, inherit=inherit, name=name or argv[0], mark=mark)
+                self.last = run(launch.argv, env=launch.env, channel=launch.channel, name=name or argv[0], mark=mark)
                 return self.last
 
     def refuse_caching(self, why: str) -> None:

@@ -88,8 +88,20 @@ def run(spec: CommandSpec, workspace: Workspace) -> None:
         output = workspace.inputs / name
         if not output.is_file() or (not output.stat().st_size and name == spec.outputs[0]):
             raise StageFailed(f"{spec.command.tool} exited 0 but did not write {output.name}", "missing-output")
-        (workspace.outputs / name).parent.mkdir(parents=True, exist_ok=True)
-        output.rename(workspace.outputs / name)
+        _move_out(name, workspace)
+
+
+def _move_out(name: str, workspace: Workspace) -> None:
+    """Move a file to the outputs, with the folders that hold nothing else. Making and removing folders is slow."""
+    while (
+        (folder := posixpath.dirname(name))
+        and not os.path.islink(f"{workspace.inputs}/{folder}")
+        and len(os.listdir(f"{workspace.inputs}/{folder}")) == 1
+        and not os.path.lexists(f"{workspace.outputs}/{folder}")
+    ):
+        name = folder
+    os.makedirs(f"{workspace.outputs}/{folder}", exist_ok=True)
+    os.rename(f"{workspace.inputs}/{name}", f"{workspace.outputs}/{name}")
 
 
 def _keep_the_rest(spec: CommandSpec, workspace: Workspace, finished: Finished) -> None:

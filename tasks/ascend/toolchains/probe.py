@@ -92,7 +92,6 @@ def probe(
     roots = {root: folder for root, folder in places.items() if folder not in ("/", "/usr", "/usr/local")}
     roots |= {f"{root}-real": os.path.realpath(at) for root, at in roots.items() if os.path.realpath(at) != at}
     cann_version = cann.read_version(cann_root, python_info["cpu"]) if cann_root else None
-    host_files = _host_files()
     platform = Platform(
         cpu=python_info["cpu"],
         libc=python_info["libc"],
@@ -107,12 +106,12 @@ def probe(
         cann=cann_version,
         **{package: _version(package, location, python_info["installed"]) for package, location in locations.items()},
         programs={tool: _identify([tools[tool]], env) or "" for tool in programs if tool in tools},
-        host_runtime=_digest(host_files),
+        host_runtime=_digest(_host_files()),
         env=environment.keyed(env, [*passed, *config.env])
         | {name: digested(env[name]) for name in passed if name in env},
         structural="1" in (environ.get(environment.STRUCTURAL), env.get(environment.STRUCTURAL)),
     )
-    watched = [python, *python_info["folders"], *host_files, *filter(None, [cxx_library, config.activate])]
+    watched = [python, *python_info["folders"], *filter(None, [cxx_library, config.activate])]
     watched += [file for location in locations.values() for file in _version_files(location)]
     watched += cann.version_files(cann_root, python_info["cpu"]) if cann_root else []
     watched += [os.path.join(folder, tool) for folder in path for tool in found]

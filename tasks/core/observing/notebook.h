@@ -73,15 +73,14 @@ static inline uint64_t hash_of(const char *text) {
     return hash;
 }
 
-/* These two take a path in the workspace. Several paths may share a bit, which only costs a stop. */
-
-static inline void mark_spare(Notebook *book, const char *name) {
-    size_t bit = hash_of(name) % SPARE_BITS;
-    book->spare_bits[bit / 8] |= 1 << bit % 8;
-}
-
+/* Takes a path in the workspace, whose bit is chosen by its CRC-32. Several may share a bit, which only costs a stop. */
 static inline int may_be_spare(const Notebook *book, const char *name) {
-    size_t bit = hash_of(name) % SPARE_BITS;
+    uint32_t sum = ~0u;
+    while (*name) {
+        sum ^= (unsigned char)*name++;
+        for (int step = 0; step < 8; step++) sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
+    }
+    size_t bit = ~sum % SPARE_BITS;
     return book->spare_bits[bit / 8] >> bit % 8 & 1;
 }
 

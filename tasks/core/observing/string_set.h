@@ -11,8 +11,6 @@ static char **place_of(const Set *set, const char *text) {
     return &set->items[at];
 }
 
-static int has(const Set *set, const char *text) { return set->size && *place_of(set, text); }
-
 /* Returns whether it is new. */
 static int add(Set *set, const char *text) {
     if (2 * set->count >= set->size) {

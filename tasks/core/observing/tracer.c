@@ -1,14 +1,15 @@
 /* Runs a command, and writes down every path that its process tree asks the kernel about.
  *
- * usage: tracer TRACE_FILE WORKSPACE SPARE_FILE SOCKET_FD COMMAND...
+ * usage: tracer WORKSPACE SOCKET_FD COMMAND...
  *
  * This process becomes the command, so its parent, streams and exit status are the command's own. A sibling traces
  * it. A seccomp filter stops the tree only at calls that name a path or leave the host, and only as they begin.
  * The commonest calls need no stop, since preload.c has put them in the notebook: see notebook.h.
  *
- * Each record is KIND, PID, PROGRAM, SIGNATURE and PATH, with tabs between and a NUL after. trace.py lists the kinds.
- * SPARE_FILE lists paths in the workspace that do not exist yet. Before a call reaches one, or lists a folder that
- * holds one, the tracer asks for it on the socket and waits for a byte.
+ * The tracer writes its pid on the socket, and then the records. Each is KIND, PID, PROGRAM, SIGNATURE and PATH, with
+ * tabs between and a NUL after. trace.py lists the kinds.
+ * It reads there the table of spare paths, which are in the workspace but do not exist yet. Before a call reaches one,
+ * or lists a folder that holds one, it writes "?", KIND and PATH, and waits for a byte.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -52,7 +53,7 @@ static const char *workspace;
 static size_t workspace_length;
 static int supplier;
 static int made_a_link_outside;
-static Set written, spare;
+static Set written;
 static Notebook *book;
 
 /* Records */
@@ -131,7 +132,7 @@ static void read_notebook(void) {
 
 static void ask_for(char kind, const char *path) {
     char answer;
-    if (dprintf(supplier, "%c%s%c", kind, path, 0) < 0 || read(supplier, &answer, 1) != 1) _exit(1);
+    if (fprintf(trace, "?%c%s%c", kind, path, 0) < 0 || fflush(trace) || read(supplier, &answer, 1) != 1) _exit(1);
 }
 
 /* Paths */
@@ -154,7 +155,7 @@ static void resolve(char *path, int follow) {
             sprintf(done + end, "/%.*s", (int)length, part);
             struct stat status;
             int is_absent = lstat(done, &status);
-            if (is_absent && has(&spare, done + workspace_length + 1)) {
+            if (is_absent && may_be_spare(book, done + workspace_length + 1)) {
                 ask_for(READ, done);
                 is_absent = lstat(done, &status);
             }
@@ -220,7 +221,8 @@ static void note(pid_t pid, char kind, int folder, const char *name) {
         __atomic_store_n(&book->is_closed, made_a_link_outside, __ATOMIC_RELEASE);
         kind = REPLACE;
     }
-    if (kind == LIST && is_inside(path) && has(&spare, path + workspace_length + 1)) ask_for(LIST, path);
+    if (kind == LIST && is_inside(path) && path[workspace_length] && may_be_spare(book, path + workspace_length + 1))
+        ask_for(LIST, path);
     emit_path(kind, pid, path);
     /* The task's own link is no condition, so what it leads to must be one. */
     if (made_a_link_outside && kind != REPLACE && realpath(path, real) && strcmp(path, real)) emit_path(kind, pid, real);
@@ -337,44 +339,38 @@ static void make_notebook(void) {
     else strcpy(book->workspace, workspace);
 }
 
-static void load_spare(const char *file) {
-    FILE *stream = fopen(file, "re");
-    char *name = NULL;
-    for (size_t size = 0; stream && getdelim(&name, &size, 0, stream) > 0;) {
-        mark_spare(book, name);
-        add(&spare, name);
-    }
-}
-
-static void run_tracer(pid_t command, int handshake, char **arguments) {
+static void run_tracer(pid_t command, int handshake) {
+    static char buffer[1 << 16];
     long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
                    PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
     char byte;
-    setpgid(0, 0); /* It must finish its file after the command's group is killed. */
+    setpgid(0, 0); /* It must finish its records after the command's group is killed. */
     close(1);
     close(2);
-    if (dprintf(supplier, "%c%d%c", COMMAND, getpid(), 0) < 0 || read(handshake, &byte, 1) != 1) _exit(1);
-    if (!(trace = fopen(arguments[1], "we"))) _exit(1);
+    if (dprintf(supplier, "%d%c", getpid(), 0) < 0 || !(trace = fdopen(supplier, "w"))) _exit(1);
+    setvbuf(trace, buffer, _IOFBF, sizeof buffer);
     make_notebook();
-    load_spare(arguments[3]);
+    for (ssize_t at = 0, size; at < SPARE_BITS / 8; at += size)
+        if ((size = read(supplier, book->spare_bits + at, SPARE_BITS / 8 - at)) <= 0) _exit(1);
+    if (read(handshake, &byte, 1) != 1) _exit(1);
     if (ptrace(PTRACE_SEIZE, command, 0, options) || write(handshake, "", 1) != 1) _exit(1);
     int is_filtered = read(handshake, &byte, 1) == 1;
     watch(command);
     if (is_filtered) emit(END, "");
-    _exit(fclose(trace) != 0);
+    _exit(fflush(trace) != 0);
 }
 
 int main(int count, char **arguments) {
     int handshake[2];
     char byte;
     if (count && is_named_sccache(arguments[0])) return stand_in_for_sccache(arguments);
-    if (count < 6 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, handshake)) return 126;
-    workspace = arguments[2];
+    if (count < 4 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, handshake)) return 126;
+    workspace = arguments[1];
     workspace_length = strlen(workspace);
-    supplier = atoi(arguments[4]);
+    supplier = atoi(arguments[2]);
     pid_t command = getpid(), tracer = syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
     close(handshake[tracer ? 1 : 0]);
-    if (!tracer) run_tracer(command, handshake[1], arguments);
+    if (!tracer) run_tracer(command, handshake[1]);
     close(supplier);
 
     /* If any of this is refused, the command runs unobserved, and the trace lacks its last record. */
@@ -382,9 +378,9 @@ int main(int count, char **arguments) {
     if (send(handshake[0], "", 1, MSG_NOSIGNAL) == 1 && read(handshake[0], &byte, 1) == 1 && install_filter(tracer))
         send(handshake[0], "", 1, MSG_NOSIGNAL);
     close(handshake[0]);
-    execvp(arguments[5], arguments + 5);
+    execvp(arguments[3], arguments + 3);
     int error = errno;
-    dprintf(2, "cannot run %s: %s. Install it on the worker, or put it on the toolchain's PATH.\n", arguments[5],
+    dprintf(2, "cannot run %s: %s. Install it on the worker, or put it on the toolchain's PATH.\n", arguments[3],
             strerror(error));
     return error == ENOENT ? 127 : 126;
 }

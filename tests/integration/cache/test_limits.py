@@ -4,11 +4,14 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tasks.core import conditions
+from tasks.core.native import built
 from tasks.core.observing import observer, trace
+from tasks.core.process import run_tool
 from tasks.core.tree import Tree
 from tasks.cxx.command import Command
 from tasks.plan import Step
@@ -105,16 +108,19 @@ def test_observing_is_known_to_work_here_and_not_under_another_tracer(desk):
     assert b"ptrace or seccomp is refused" in desk.read(run(desk, sys.executable, "-c", ask).outputs["out"])
 
 
-def test_a_host_that_refuses_process_vm_readv_observes_all_the_same(tmp_path):
+def test_a_host_that_refuses_process_vm_readv_observes_all_the_same(tmp_path, monkeypatch):
     refusal = "#include <errno.h>\nlong process_vm_readv() { errno = EPERM; return -1; }\n"
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-o", "refuse.so", write(tmp_path / "r.c", refusal)], cwd=tmp_path, check=True
     )
+    # Nothing can be preloaded into the usual tracer, which is static.
+    programs = built(Path(observer.__file__).with_name("tracer.c")), observer._programs()[1]
+    monkeypatch.setattr(observer, "_programs", lambda: programs)
     read = write(tmp_path / "a file with an odd length", "text")
     (task := tmp_path / "task").mkdir()
     watcher = observer.Observer(task, task, Tree({}), None)
     with watcher.watching(["cat", str(read)], os.environ) as launch:
         env = {**launch.env, "LD_PRELOAD": str(tmp_path / "refuse.so")}
-        subprocess.run(launch.argv, env=env, pass_fds=[launch.descriptor], check=True)
+        assert run_tool(launch.argv, cwd=task, env=env, timeout=60, channel=launch.channel).status == 0
     assert str(read) in [event.text for event in watcher.events]
     assert trace.UNSEEN not in [event.kind for event in watcher.events]

@@ -7,6 +7,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -38,9 +39,17 @@ def observe(root, argv, given="", *, preload=True):
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
     with observer.watching(argv, {"PATH": os.environ["PATH"]}) as launch:
         env = launch.env if preload else {**launch.env, "LD_PRELOAD": ""}
-        output = subprocess.check_output(
-            launch.argv, env=env, cwd=root / "in", input=given, text=True, pass_fds=[launch.descriptor]
-        )
+        with tempfile.TemporaryFile("w+") as stdin, tempfile.TemporaryFile("w+") as stdout:
+            print(given, end="", file=stdin, flush=True)
+            stdin.seek(0)
+            streams = {"stdin": stdin, "stdout": stdout, "pass_fds": [launch.channel.descriptor]}
+            with subprocess.Popen(launch.argv, env=env, cwd=root / "in", **streams) as process:
+                launch.channel.started()
+                while launch.channel.serve():
+                    pass
+            assert process.returncode == 0
+            stdout.seek(0)
+            output = stdout.read()
     return output, observer.events, resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw - before
 
 
