@@ -18,7 +18,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from .rewriting import declarations, unnamed
+from .rewriting import declarations, index, names, unnamed
 from .rewriting.text import Piece, split
 
 _SMALLEST_BYTES = 1_000_000
@@ -67,7 +67,7 @@ def shortcut(folder: str, compiler: list[str], flags: list[str], text: bytes) ->
     is_heavy = len(headers) >= _HEAVY_BYTES
     with contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
-    has_torch = unnamed.OF_TORCH.search(headers)
+    has_torch = index.OF_TORCH.search(headers)
     if has_torch:
         own = b"".join(piece.text for piece in pieces[count:] if piece.origin == "user" or _is_torchs(piece))
         headers = unnamed.without_unnamed(headers, _index(folder, headers), own)
@@ -108,9 +108,9 @@ def _leading_headers(pieces: list[Piece]) -> int:
     return next(at for at, before in ends if before >= 0.85 * ends[-1][1])
 
 
-def _index(folder: str, headers: bytes) -> unnamed.Index:
+def _index(folder: str, headers: bytes) -> index.Index:
     code = []
-    for module in (unnamed, declarations):
+    for module in (index, declarations, names):
         with open(module.__file__ or "", "rb") as stream:
             code.append(stream.read())
     path = os.path.join(folder, _digest(headers, sys.version.encode(), *code) + ".index")
@@ -118,12 +118,12 @@ def _index(folder: str, headers: bytes) -> unnamed.Index:
         check, body = stream.read().split(b"\n", 1)
         if check == _digest(body).encode():
             os.utime(path)
-            return unnamed.Index(*marshal.loads(body))
-    index = unnamed.index_of(headers)
-    body = marshal.dumps(tuple(index))
+            return index.Index(*marshal.loads(body))
+    made = index.index_of(headers)
+    body = marshal.dumps(tuple(made))
     with contextlib.suppress(OSError), _replacing(path) as partial, open(partial, "wb") as output:
         output.write(_digest(body).encode() + b"\n" + body)
-    return index
+    return made
 
 
 def _shared(flags: list[str]) -> list[str]:

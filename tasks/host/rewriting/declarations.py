@@ -1,45 +1,59 @@
-"""Reads the declarations of preprocessed C++ that lie outside classes and functions: what each declares, and names."""
+"""Reads the declarations of preprocessed C++, outside functions: where each lies, and what it declares."""
 
 from __future__ import annotations
 
 import re
+import sys
 from collections import namedtuple
 from collections.abc import Iterator
 
 from .text import LITERAL
 
 Declaration = namedtuple("Declaration", "start end heading body scope")
-"""`body` starts at the first brace, or is the semicolon. `scope` is its namespaces, with `?` for an unnamed one."""
+"""`body` starts at the first brace, or is the semicolon. `scope` lists its namespaces, with `?` for an unnamed one."""
 
 Subject = namedtuple("Subject", "name sort owner about", defaults=("other", None, frozenset()))
-"""`sort` is class, enum, function or other.
+"""`sort` is class, enum, function, alias or other.
 
 `owner` is the class or namespace before a name, or the template that is specialised. An operator and a
-specialisation have no `name`, and an explicit one is `about` the types among some words."""
+specialisation have no `name`. They are `about` the types among some words, and apply only where one of those does."""
 
 _NOT_CODE = re.compile(LITERAL + rb"|\n#.*")
 _MARK = re.compile(rb"[{};]")
 _BRACE = re.compile(rb"[{}]")
 _NEXT = re.compile(rb"\s*(.?)")
-_SCOPE = re.compile(rb"\s*(?:(?:inline\s+)?namespace\b([^=]*)|extern\s*)\Z")
+_SCOPE = re.compile(rb"\s*(?:namespace\b([^=]*)|inline\s+namespace\b[^=]*|extern\s*)\Z")
+_ACCESS = re.compile(rb"(?:\s*(?:public|protected|private)\s*:)*")
 
 _DECORATION = re.compile(
     rb"\b(?:__attribute__|alignas|decltype)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[\[.*?\]\]"
 )
-_NOT_A_BRACKET = re.compile(rb"(?<=operator)\s*[<>=]+| [<>]=? (?=\d)")
+_NOT_A_BRACKET = re.compile(rb"(?<=operator)\s*[-+*/%&|^!<>=]+| [<>]=? (?=\d)")
 _ARGUMENTS = re.compile(rb"<[^<>]*>")
 _TYPE = re.compile(
     rb"\s*(?:template\s+)*(?:class|struct|union|enum\s+class)\s+(?:\w+\s*::)*(\w+)\s*(?:final\s*)?(?::(?!:)[^(]*)?\Z"
 )
-_SPECIALISED = rb"(?s)\b(?:class|struct|union)\s+(?:\S+::)?%s\s*<(.*?)(?:>\s*(?:final\s*)?:(?!:)|\Z)"
+_SPECIALISED = re.compile(rb"(?s)\b(?:class|struct|union)\s+(?:\w*::)*(\w+)\s*(?=<(.*?)(?:>\s*(?:final\s*)?:(?!:)|\Z))")
+_CONDITION = re.compile(
+    rb"(?s)\b(?:enable_if_t<\s*std::is_base_of_v<([\w:]+),[\w\s:<>]*\Z|(?:enable_if|void_t|decltype).*)"
+)
 _ALIAS = re.compile(
     rb"\s*(?:(?:template\s+)*using\s+(?:(\w+)\s*=|(?!namespace)[\w:\s]*::(\w+)\s*\Z)|typedef\s[^(,]*\b(\w+)\s*\Z)"
 )
-_CONSTANT = re.compile(rb"[\w\s]*\b(?:extern|constexpr)\b[^=(,]*?(?<![:\w])(\w+)\s*(?:=|\Z)")
+_CONSTANT = re.compile(
+    rb"[\w\s]*\b(?:extern|constexpr)\b[^=(,]*?(?<![:\w])(\w+)\s*(?:=|\Z)|\s*const\b[^=(,]*?(?<![:\w])(\w+)\s*=[^(]*\Z"
+)
 _FUNCTION = re.compile(rb"([^=(]*?)(?:\b(\w+)\s*::\s*)?(?:\boperator\b[^(]*|(~?\b\w+)\s*)\(")
 # `static Registrar one(two);` reads as a function does. A header's variable has one of these words.
 _MAY_BE_A_VARIABLE = re.compile(rb"(?!.*\b(?:constexpr|const\s[^(]*[&*]))\s*(?:static|inline|const)\b", re.DOTALL)
 _RUNS_UNCALLED = re.compile(rb"__attribute__\s*\(\(\W*(?:constructor|destructor|used)")
+_NO_PLAIN_METHOD = re.compile(
+    rb"\b(?:virtual|override|final|friend|using|typedef|static_assert|class|struct|union|enum)\b"
+    rb"|\A[^(]*\(\s*[\w:]*[*&]\s*\w+\s*\)\s*[(\[]"  # A pointer to a function.
+)
+_SPECIFIERS = re.compile(rb"(?:\s|template|explicit|constexpr|inline)*")
+_CHANGED_OPERAND = re.compile(rb"[^(]*\(\s*(?!const\b|std::)(?:\w+::)*(\w+)\s*&(?!&)")
+_MEMBER_OF_A_TYPE = re.compile(rb"\b([A-Z]\w*)::\w+")
 _TEMPLATE_PARAMETER = re.compile(rb"\b(?:class|typename)\W+(\w+)\s*[,>=]")
 _PARAMETER_NAME = re.compile(rb"(?<=[\w>&*])[&*\s]+\w+(?=\s*[,)])")
 _UNSCOPED = re.compile(rb"\b([A-Za-z_]\w*)\b(?!\s*::)")
@@ -50,19 +64,20 @@ def code_of(text: bytes) -> bytes:
     return _NOT_CODE.sub(lambda found: b" " * len(found[0]), text)
 
 
-def declarations(code: bytes) -> Iterator[Declaration]:
-    start = at = body = 0
-    scopes: list[bytes] = []
+def declarations(code: bytes, start: int = 0, end: int = sys.maxsize) -> Iterator[Declaration]:
+    at, body = start, 0
+    scopes: list[tuple[bytes, ...]] = [()]
     while True:
-        mark = _MARK.search(code, at)
+        mark = _MARK.search(code, at, end)
         if not mark:
             return
         at = mark.end()
         scope = _SCOPE.match(code, start, at - 1) if mark[0] == b"{" and not body else None
         if scope:
-            scopes.append(b"" if scope[1] is None else scope[1].strip() or b"?")
+            names = [] if scope[1] is None else re.findall(rb"\w+", _DECORATION.sub(b" ", scope[1])) or [b"?"]
+            scopes.append((*scopes[-1], *names))
         elif mark[0] == b"}":
-            del scopes[-1:]
+            scopes = scopes[:-1] or scopes
         else:
             opened = at - 1
             if mark[0] == b"{":
@@ -73,8 +88,26 @@ def declarations(code: bytes) -> Iterator[Declaration]:
             # After a member's initialiser, the function's body is still to come.
             if mark[0] == b"{" and not (_is_function(code[start:body]) and _next(code, at) not in b",{"):
                 continue
-            yield Declaration(start, at, code[start:body], code[body:at], b"".join(scopes))
+            yield Declaration(start, at, code[start:body], code[body:at], scopes[-1])
         start, body = at, 0
+
+
+def members(code: bytes, holder: Declaration) -> Iterator[Declaration]:
+    """Yield the declarations in a class, less the `public:` before any."""
+    for member in declarations(code, holder.end - len(holder.body) + 1, holder.end):
+        access = _ACCESS.match(member.heading)
+        skipped = access.end() if access else 0
+        yield Declaration(member.start + skipped, member.end, member.heading[skipped:], member.body, holder.scope)
+
+
+def method_name(member: Declaration) -> bytes | None:
+    """Name a member function that only its name can call. So it is no constructor or operator, and not virtual."""
+    plain = _plain(member.heading)
+    function = _FUNCTION.match(plain)
+    if not function or _NO_PLAIN_METHOD.search(plain) or _RUNS_UNCALLED.search(member.heading):
+        return None
+    before, _, name = function.groups()
+    return name if name and not name.startswith(b"~") and not _SPECIFIERS.fullmatch(before) else None
 
 
 def subject_of(declaration: Declaration) -> Subject | None:
@@ -85,14 +118,14 @@ def subject_of(declaration: Declaration) -> Subject | None:
     if kind:
         if body != b";" and not body[:-1].rstrip().endswith(b"}"):
             return None  # It declares a variable too.
-        arguments = re.search(_SPECIALISED % kind[1], _DECORATION.sub(b" ", heading))
-        if not arguments:
+        arguments = dict(_SPECIALISED.findall(_DECORATION.sub(b" ", heading))).get(kind[1])
+        if arguments is None:
             return Subject(kind[1], "enum" if b"enum " in plain else "class")
-        is_explicit = re.match(rb"\s*template\s*<>", heading)
-        return Subject(None, owner=kind[1], about=set(_UNSCOPED.findall(arguments[1]) if is_explicit else ()))
+        # A condition may hold for other types than those that it names, unless it asks for a base class.
+        return Subject(None, owner=kind[1], about=_types_in(_CONDITION.sub(rb"\1", arguments), heading))
     named = _ALIAS.match(plain) or (None if b"operator" in plain else _CONSTANT.match(plain))
     if named:
-        return Subject(named[named.lastindex or 0])
+        return Subject(named[named.lastindex or 0], "alias" if named.re is _ALIAS else "other")
     function = _FUNCTION.match(plain)
     if not function or _RUNS_UNCALLED.search(heading):
         return None
@@ -100,8 +133,11 @@ def subject_of(declaration: Declaration) -> Subject | None:
     if owner:
         return Subject(name, "function", owner)
     if not name:
-        parameters = set(_UNSCOPED.findall(_PARAMETER_NAME.sub(b"", heading.partition(b"operator")[2])))
-        return Subject(None, about=parameters.difference(template_parameters(heading)))
+        # An operand that is changed cannot be converted from another type.
+        operands = heading.partition(b"operator")[2]
+        changed = _CHANGED_OPERAND.match(operands)
+        about = _types_in(changed[1] if changed else b"", heading)
+        return Subject(None, about=about or _types_in(_PARAMETER_NAME.sub(b"", operands), heading))
     is_exported = b"__visibility__" in heading or b"= delete" in heading
     if not before.strip() or (body == b";" and not is_exported and (b"?" in scope or _MAY_BE_A_VARIABLE.match(plain))):
         return None
@@ -111,6 +147,10 @@ def subject_of(declaration: Declaration) -> Subject | None:
 
 def template_parameters(heading: bytes) -> set[bytes]:
     return set(_TEMPLATE_PARAMETER.findall(heading))
+
+
+def _types_in(code: bytes, heading: bytes) -> set[bytes]:
+    return set(_UNSCOPED.findall(_MEMBER_OF_A_TYPE.sub(rb"\1", code))) - template_parameters(heading)
 
 
 def _after_braces(code: bytes, at: int) -> int:

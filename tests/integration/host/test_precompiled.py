@@ -6,7 +6,8 @@ import pytest
 
 from tasks import host
 from tasks.host import precompiled
-from tasks.host.rewriting.unnamed import index_of, without_unnamed
+from tasks.host.rewriting.index import index_of
+from tasks.host.rewriting.unnamed import without_unnamed
 from tests.support.sets import append, write
 
 LIBRARY = """\
@@ -117,10 +118,12 @@ DECLARATIONS = b"""
 # 1 "/lib/torch/include/c10/all.h"
 namespace c10 {
 struct Tensor { int add(int) const; int mul(int) const; };
+inline int helper(int a = {}) { /*helper*/ }
+inline int helper(char);
 inline int Tensor::add(int) const { return /*add*/ helper(); }
 inline int Tensor::mul(int) const { return /*mul*/ 0; }
-inline int helper(int a = {}) { /*helper*/ }
 inline int helper(char) { /*overload*/ }
+namespace later { inline int helper(long) { /*unseen*/ } }
 inline int sum(Tensor) { /*sum*/ }
 struct Graph { Graph() : a{1}, b{2} {} /*Graph*/ };
 bool operator==(const Graph& one, const Graph& other) { /*equal*/ }
@@ -154,3 +157,62 @@ def test_what_a_source_can_reach_of_torch_stays(source, expected):
     tags = {part.partition(b'"')[0].decode() for part in left.split(b'"@')[1:]}
     assert tags == {"generic", "Registrar", "variable", "constructor", *expected.split()}
     assert left.count(b"\n") == text.count(b"\n")
+
+
+CLASSES = b"""
+# 1 "/lib/torch/include/c10/all.h"
+namespace c10 {
+struct Later;
+using Handle = Later*;
+struct Base { virtual int kind() const; virtual void take(Handle); };
+struct Box : Base {
+  bool operator!=(const Box&) const { return /*operator*/ wanted(); }
+ private:
+  int kind() const { /*overrider*/ }
+  bool wanted() const { /*wanted*/ }
+  int unwanted() const { /*unwanted*/ }
+  static int passed() { /*passed*/ }
+  int (*callback)() = /*field*/ passed;
+ public:
+  void put(const Later&);
+  Handle open();
+};
+template <class T> int visit(T one) { return one.inspect() + describe(one) + T::make(); }
+struct Later { int tag = /*Later*/; int inspect() { /*inspect*/ } static int make() { /*make*/ } };
+inline int describe(const Later&) { /*describe*/ }
+template <class T, class = void> struct Traits {};
+template <class T> struct Traits<T, std::enable_if_t<std::is_base_of_v<c10::Later, T>>> { /*derived*/ };
+template <class T> struct Traits<T, std::enable_if_t<!std::is_same_v<Later, T>>> { /*others*/ };
+struct Outer { struct Inner { int late(); }; friend int befriended(int); int use() { return befriended(1); } };
+inline int Outer::Inner::late() { /*nested*/ }
+inline int befriended(int) { /*friend*/ }
+template <class T> int size_of();
+inline int measure() { return size_of<int>(); }
+template <> inline int size_of<int>() { /*specialised*/ }
+inline Later& operator<<(Later& to, const Box&) { /*shift*/ }
+}
+"""
+BOX = "operator overrider wanted passed field"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("c10::Box box;", BOX),
+        ("c10::Box box; box.unwanted();", f"{BOX} unwanted"),
+        ("c10::Box box; box.put(1);", f"{BOX} Later shift"),
+        ("c10::Box box; box.open()->inspect();", f"{BOX} Later shift inspect"),
+        ("c10::Box box; box.take(0);", f"{BOX} Later shift"),
+        ("c10::visit(1);", ""),
+        ("c10::Outer::Inner().late();", "nested"),
+        ("c10::Outer().use();", "nested friend"),
+        ("c10::measure();", "specialised"),
+        ("c10::visit(c10::Later());", f"Later inspect make describe shift {BOX}"),
+        ("c10::Traits<int> traits;", f"others Later derived shift {BOX}"),
+    ],
+)
+def test_a_class_keeps_what_can_be_called_unnamed_and_is_defined_only_where_that_matters(source, expected):
+    text = CLASSES.replace(b"/*", b'"@').replace(b"*/", b'"')
+    left = without_unnamed(text, index_of(text), source.encode())
+    assert {part.partition(b'"')[0].decode() for part in left.split(b'"@')[1:]} == set(expected.split())
+    assert (b"private:" in left and b"public:" in left) == ("field" in expected)
