@@ -31,7 +31,7 @@ from farm.worker.driving import driving
 from farm.worker.history import remember
 from farm.worker.lease import Lease, Watchdog, holding
 from farm.worker.relay import Relay
-from farm.worker.scratch import task_folder
+from farm.worker.scratch import Tidy, at_once, task_folder
 from farm.worker.step import ToolKilled, needed_outputs, prepare, run_step, store_outputs, toolchain_for
 from farm.worker.toolchains import Toolchains
 from farm.wrap.build_tasks import BuildTasks
@@ -78,7 +78,7 @@ class Executor:
         read = self.store.read
         self.steps, self.trees, self.sets = Steps(read), Trees(read), ConditionSets(read)
 
-    def execute(self, claim: Claim, toolchain: str, *devices: Device) -> None:
+    def execute(self, claim: Claim, toolchain: str, *devices: Device, tidy: Tidy = at_once) -> None:
         log = CappedLog()
         root = self.scratch / claim.token
         lost = Lease()
@@ -87,7 +87,7 @@ class Executor:
         with (
             self.announcing(claim),
             holding(self.ledger, claim, self.lease_seconds, log, lost, watchdog),
-            task_folder(root),
+            task_folder(root, tidy),
         ):
             try:
                 try:

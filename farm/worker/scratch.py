@@ -6,10 +6,17 @@ import contextlib
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tasks.core.disk import remove_tree
+
+Tidy = Callable[[Callable[[], None]], object]
+"""Runs a piece of cleaning up, at once or soon."""
+
+
+def at_once(action: Callable[[], None]) -> None:
+    action()
 
 
 @contextlib.contextmanager
@@ -32,15 +39,18 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def task_folder(folder: Path) -> Iterator[None]:
-    """Hold a task's folder while the task runs, and remove it afterwards."""
-    with contextlib.ExitStack() as stack:
+def task_folder(folder: Path, tidy: Tidy = at_once) -> Iterator[None]:
+    """Hold a task's folder while the task runs, and have it removed afterwards."""
+    held = contextlib.ExitStack()
+    try:
         # If it cannot be made, the task finds that out, and says so.
         with contextlib.suppress(OSError), _locked(folder.parent, fcntl.LOCK_SH):
             folder.mkdir()
-            stack.enter_context(_locked(folder, fcntl.LOCK_EX))
-        stack.callback(remove_tree, folder)
+            held.enter_context(_locked(folder, fcntl.LOCK_EX))
         yield
+    finally:
+        held.callback(remove_tree, folder)
+        tidy(held.close)
 
 
 def remove_abandoned(parent: Path) -> None:

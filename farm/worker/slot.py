@@ -8,6 +8,7 @@ import os
 import socket
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from farm.ledger import Ledger, WorkerSetAside
@@ -102,10 +103,12 @@ class Slot:
     def _run_in_a_slot(self, queue: str) -> None:
         """Run a task, and after a very short one the next: a trip through Celery would take as long as it did."""
         until = time.monotonic() + _ONE_WAKE_SECONDS
-        while self._has_room() and (claim := self._claim(queue)):
-            self._executor.execute(claim, self._config.queues[queue])
-            if time.monotonic() > until:
-                return
+        # Removing a folder waits for the disk, so the next task runs meanwhile.
+        with ThreadPoolExecutor(1) as tidier:
+            while self._has_room() and (claim := self._claim(queue)):
+                self._executor.execute(claim, self._config.queues[queue], tidy=tidier.submit)
+                if time.monotonic() > until:
+                    return
 
     def _has_room(self) -> bool:
         """Whether there is enough memory to start a task.
