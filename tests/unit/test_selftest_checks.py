@@ -86,6 +86,12 @@ def test_what_the_probe_must_not_see(planning, run, seen, message):
         run(planning)
 
 
+@pytest.mark.parametrize(("stages", "status"), [(["compile", "link"], "passed"), (["compile"], "failed")])
+def test_splitting_is_not_settled_by_a_command_that_stayed_whole(planning, stages, status):
+    planning.record["tasks"] += [{"check": "split", "stage": stage} for stage in stages]
+    assert planning.attempt(Check("split", checks.split), {}).status == status
+
+
 def test_without_redis_it_does_not_advise_a_broker_that_it_would_ignore(planning, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))

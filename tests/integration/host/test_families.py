@@ -102,6 +102,12 @@ def test_matmul_follows_its_tiling_data_and_key(library, monkeypatch, key):
     np.testing.assert_allclose(call(library, "product", X, Y)[:2560], expected.ravel(), atol=1e-4)
 
 
+def test_matmul_transposes_halves_without_istrans(library):
+    a, b = np.float16([X[:256], Y[:256]])
+    expected = a.reshape(16, 16).astype(float) @ b.reshape(16, 16).T
+    np.testing.assert_allclose(call(library, "turned_halves", a, b)[:256], expected.ravel(), atol=1e-4)
+
+
 def test_a_block_may_wait_for_a_later_one(library):
     assert call(library, "backwards")[0] == 321
 
@@ -119,6 +125,7 @@ def test_a_block_may_wait_for_a_later_one(library):
         ("neighbours", 1, "SyncAll waits for a core that has ended"),
         ("neighbours", 2, "block 3: local buffer overrun"),
         ("product", 0, "no tiling key is given"),
+        ("turned_floats", 0, "must have ISTRANS = true"),
     ],
 )
 def test_a_fault_is_reported_and_leaves_the_next_launch_alone(library, name, n, message):

@@ -25,3 +25,11 @@ def test_editing_a_kernel_leaves_its_glue_alone_and_the_module_is_that_of_one_co
     whole = farm.build("ops", "--arch", "host", env={"FARM_SPLIT": "off"})
     assert (compiled(whole), whole.tasks("link")) == ([None], [])
     assert whole.wheels() == edited.wheels() != first.wheels()
+
+
+def test_the_self_tests_tree_is_split_for_a_chip_only_when_asked(farm):
+    farm.standin("bisheng")
+    farm("init", "adapted", "ops", expect=0)
+    assert farm.build("ops", "--chip", "910b").tasks("link") == []
+    split = farm.build("ops", "--chip", "910b", "--env", "FARM_SPLIT=all")
+    assert (len(compiled(split)), len(split.ran("link"))) == (2, 1)
