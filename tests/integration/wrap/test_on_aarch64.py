@@ -4,12 +4,14 @@ QEMU's user mode has no ptrace, so this shows that the tracer builds there and f
 """
 
 import os
-import socket
 import subprocess
 import threading
 
 from farm.wrap import shims
 from farm.wrap.server import Done, Server
+from tasks.core.observing import trace
+from tasks.core.observing.channel import Channel, spare_bits
+from tasks.core.tree import Tree
 from tests.support.file_calls import PROGRAM
 from tests.support.machines import aarch64
 from tests.support.paths import ROOT
@@ -41,11 +43,10 @@ def test_the_launcher_hands_a_call_over_and_runs_the_real_program_without_an_ans
 
 def test_the_tracer_runs_a_command_that_it_cannot_observe_and_does_not_claim_to(tmp_path):
     tracer = build("tasks/core/observing/tracer.c", tmp_path / "tracer")
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        argv = [*tracer, tmp_path / "trace", tmp_path, os.devnull, str(theirs.fileno()), "sh", "-c", "exit 7"]
-        assert subprocess.call(argv, pass_fds=[theirs.fileno()]) == 7
-    assert not (tmp_path / "trace").exists() or not (tmp_path / "trace").read_bytes()
+    channel = Channel(spare_bits(Tree({}), "in"), print)
+    argv = [*tracer, tmp_path, str(channel.descriptor), "sh", "-c", "exit 7"]
+    assert subprocess.call(argv, pass_fds=[channel.descriptor]) == 7
+    assert [event.kind for event in channel.finish()] == [trace.UNSEEN]
 
 
 def test_the_preloaded_file_functions_answer_as_libcs_do(tmp_path):
