@@ -36,6 +36,8 @@ class Channel:
             if not (data := self._ours.recv(1 << 16)):
                 return False
             self._received += data
+            if not self._tracer and b"\0" in data:
+                self._greet()
             if data.endswith(b"\0"):
                 self._answer()
             return True
@@ -55,13 +57,15 @@ class Channel:
             events.append(Event(trace.UNSEEN, "", "", "", "could not be watched to its end"))
         return events
 
+    def _greet(self) -> None:
+        """The tracer first says its pid, and then reads the table."""
+        pid, _, self._received = self._received.partition(b"\0")
+        self._tracer = int(pid)
+        if self._unsent:
+            self._ours.sendall(self._unsent)
+
     def _answer(self) -> None:
-        """The tracer first says its pid. It sends nothing after a request, until that is answered."""
-        if not self._tracer:
-            pid, _, self._received = self._received.partition(b"\0")
-            self._tracer = int(pid)
-            if self._unsent:
-                self._ours.sendall(self._unsent)
+        """The tracer sends nothing after a request, until that is answered."""
         last = self._received.rfind(b"\0", 0, -1) + 1
         if self._received.startswith(_REQUEST, last):
             request = os.fsdecode(bytes(self._received[last + 1 : -1]))

@@ -305,6 +305,9 @@ static void on_alarm(int number) { (void)number; }
 /* Serves the tree until the command has ended. What it left running dies with this process. */
 static void watch(pid_t command) {
     int status, has_ended = 0, left_one = 0;
+    sigset_t ringing;
+    sigemptyset(&ringing);
+    sigaddset(&ringing, SIGALRM);
     for (pid_t pid; (pid = next_stop(&status)) > 0;) {
         if (!WIFSTOPPED(status)) {
             left_one |= has_ended && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
@@ -316,9 +319,12 @@ static void watch(pid_t command) {
             continue;
         }
         int event = status >> 16, signal = WSTOPSIG(status);
+        /* The alarm would interrupt a write that waits for room in the socket, and stdio would drop those records. */
+        if (has_ended) sigprocmask(SIG_BLOCK, &ringing, NULL);
         read_notebook();
         if (event == PTRACE_EVENT_SECCOMP) on_call(pid);
         if (event == PTRACE_EVENT_EXEC) on_exec(pid);
+        if (has_ended) sigprocmask(SIG_UNBLOCK, &ringing, NULL);
         if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) ptrace(PTRACE_LISTEN, pid, 0, 0);
         else ptrace(PTRACE_CONT, pid, 0, event ? 0 : signal);
     }
@@ -356,7 +362,7 @@ static void run_tracer(pid_t command, int handshake) {
     if (ptrace(PTRACE_SEIZE, command, 0, options) || write(handshake, "", 1) != 1) _exit(1);
     int is_filtered = read(handshake, &byte, 1) == 1;
     watch(command);
-    if (is_filtered) emit(END, "");
+    if (is_filtered && !ferror(trace)) emit(END, "");
     _exit(fflush(trace) != 0);
 }
 
