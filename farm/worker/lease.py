@@ -79,8 +79,9 @@ class _LateStarter:
             time.sleep(_TICK_SECONDS)
             with self._lock:
                 for action in [action for action, at in self._due.items() if at < time.monotonic() + _TICK_SECONDS]:
-                    threading.Thread(target=action, daemon=True).start()
-                    del self._due[action]
+                    with contextlib.suppress(RuntimeError):  # The host has no thread to spare. The next tick may.
+                        threading.Thread(target=action, daemon=True).start()
+                        del self._due[action]
                 if not self._due:
                     self._is_watching = False
                     return
