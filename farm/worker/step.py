@@ -14,7 +14,7 @@ from pathlib import Path
 
 from farm.ledger.records import Result, Task
 from farm.store import BlobLost, Store
-from farm.store.deadline import stopped_by, within_deadline
+from farm.store.deadline import answered, stopped_by, within_deadline
 from farm.worker.diagnosis import may_be_the_hosts_fault
 from tasks import registry
 from tasks.core.conditions import VARIABLE, VARIABLES, Host
@@ -215,7 +215,7 @@ def store_outputs(folder: Path, store: Store) -> Files:
     }
     files = {path: status for path, status in statuses.items() if stat.S_ISREG(status.st_mode)}
     # A second name means an input that is passed on, as a wheel's modules are, and so is probably stored already.
-    known = {path: hash_file(path) for path, status in files.items() if status.st_nlink > 1}
+    known = {path: _hashed(path) for path, status in files.items() if status.st_nlink > 1}
     lacking = store.lacking(set(known.values())) if known else set()
     outputs = {}
     for path, status in sorted(files.items()):
@@ -223,3 +223,8 @@ def store_outputs(folder: Path, store: Store) -> Files:
         name = path[len(str(folder)) + 1 :].encode("utf-8", "replace").decode()
         outputs[name] = digest + RUN_BIT if status.st_mode & stat.S_IXUSR else digest
     return outputs
+
+
+def _hashed(path: str) -> str:
+    answered()  # This may run within the store's deadline, and many large files must not look like a hang.
+    return hash_file(path)
