@@ -61,7 +61,14 @@ def test_each_broken_kernel_fails_alone_and_is_never_cached(farm):
     ]
     write(farm.cwd / "desk/in/set/csrc/wrong.asc", "int mended;\n")
     assert subprocess.run([farm.cwd / "desk/command.sh"], check=False).returncode == 0
-    assert farm("replay", tasks["good"]["id"], "--json", expect=0).json["same_outputs"] is True
+    passed = farm("replay", tasks["good"]["id"], "--json", expect=0).json
+    assert passed["same_outputs"] is True
+    # The output took its folders with it, and a compiler does not make them again.
+    folder = farm.cwd / passed["folder"]
+    [output] = (path.relative_to(folder / "out") for path in (folder / "out").rglob("*") if path.is_file())
+    assert (folder / "in" / output).parent.is_dir()
+    assert subprocess.run([passed["script"]], check=False).returncode == 0
+    assert (folder / "in" / output).is_file()
 
 
 def test_a_failed_build_leaves_no_earlier_wheel_of_its_set_but_keeps_the_others(farm):

@@ -1,11 +1,15 @@
 """Several workers on one Redis: routing, waiting, draining, collecting and trust."""
 
+import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
+import time
 import urllib.error
 import urllib.request
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +18,8 @@ from farm.worker import capacity
 from farm.worker.slot import Slot
 from farm.worker.supervisor import Supervisor
 from farm.worker.toolchains import Toolchains
+from tasks.core.disk import remove_tree
+from tasks.errors import Unreachable
 from tests.support.farm import Fleet, free_port, is_alive, until
 from tests.support.sets import adapted_set, append, write
 
@@ -250,3 +256,35 @@ def test_a_task_waits_for_memory_only_by_default_and_only_if_some_will_come_free
     monkeypatch.setattr("farm.ledger.Ledger.claim", lambda *args: claimed.append(args))
     Slot(supervisor._wanted_lanes(farm.home, [])["slots"]).wake("queue")
     assert bool(claimed) == claims
+
+
+@pytest.mark.parametrize("last", [None, Unreachable("the broker has gone")])
+def test_a_slot_has_removed_its_tasks_folders_when_it_is_idle_again(fleet, farm, monkeypatch, last):
+    toolchains = Toolchains.load(Settings.load())
+    supervisor = Supervisor(
+        Settings(farm.home), fleet.redis.url, fleet.store.as_uri(), toolchains, 1, devices_unknown=True
+    )
+    lane = supervisor._wanted_lanes(farm.home, [])["slots"]
+    (folder := farm.home / "tasks").mkdir(parents=True)
+    tokens, all_ran, left = ["a", "b", "c"], threading.Event(), []
+
+    def claim(*_):
+        if tokens:
+            return SimpleNamespace(token=tokens.pop(), task=None, header=SimpleNamespace(timeout=60))
+        left.extend(os.listdir(folder))
+        all_ran.set()
+        if last:
+            raise last
+
+    def remove_slowly(path):
+        all_ran.wait(60)
+        time.sleep(0.1)
+        remove_tree(path)
+
+    monkeypatch.setattr("farm.worker.slot._ONE_WAKE_SECONDS", 600)
+    monkeypatch.setattr("farm.worker.slot._PAUSE_SECONDS", 0)
+    monkeypatch.setattr("farm.ledger.Ledger.claim", claim)
+    monkeypatch.setattr("farm.worker.execute._Attempt.run", lambda attempt: write(attempt.root / "in/a/b", ""))
+    monkeypatch.setattr("farm.worker.scratch.remove_tree", remove_slowly)
+    Slot(lane).wake(next(iter(lane.queues)))
+    assert (sorted(left), os.listdir(folder)) == (["a", "b", "c"], [])
