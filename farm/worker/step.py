@@ -215,7 +215,8 @@ def store_outputs(folder: Path, store: Store) -> Files:
     }
     files = {path: status for path, status in statuses.items() if stat.S_ISREG(status.st_mode)}
     # A second name means an input that is passed on, as a wheel's modules are, and so is probably stored already.
-    known = {path: _hashed(path) for path, status in files.items() if status.st_nlink > 1}
+    # This may run within the store's deadline, to which a long hash must not look like a hang.
+    known = {path: hash_file(path, answered) for path, status in files.items() if status.st_nlink > 1}
     lacking = store.lacking(set(known.values())) if known else set()
     outputs = {}
     for path, status in sorted(files.items()):
@@ -223,8 +224,3 @@ def store_outputs(folder: Path, store: Store) -> Files:
         name = path[len(str(folder)) + 1 :].encode("utf-8", "replace").decode()
         outputs[name] = digest + RUN_BIT if status.st_mode & stat.S_IXUSR else digest
     return outputs
-
-
-def _hashed(path: str) -> str:
-    answered()  # This may run within the store's deadline, and many large files must not look like a hang.
-    return hash_file(path)

@@ -24,11 +24,12 @@ def hash_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def hash_file(path: Path | str) -> str:
+def hash_file(path: Path | str, on_progress: Callable[[], None] = lambda: None) -> str:
     digest = hashlib.sha256()
     with open(path, "rb", buffering=0) as stream:
         while chunk := stream.read(CHUNK):
             digest.update(chunk)
+            on_progress()
     return digest.hexdigest()
 
 

@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 from dataclasses import replace
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from pydantic import field_validator, model_validator
@@ -88,20 +89,21 @@ def run(spec: CommandSpec, workspace: Workspace) -> None:
         output = workspace.inputs / name
         if not output.is_file() or (not output.stat().st_size and name == spec.outputs[0]):
             raise StageFailed(f"{spec.command.tool} exited 0 but did not write {output.name}", "missing-output")
-        _move_out(name, workspace)
+        moved = _with_its_own_folders(name, workspace) if len(spec.outputs) == 1 else name
+        os.makedirs(f"{workspace.outputs}/{posixpath.dirname(moved)}", exist_ok=True)
+        os.rename(f"{workspace.inputs}/{moved}", f"{workspace.outputs}/{moved}")
 
 
-def _move_out(name: str, workspace: Workspace) -> None:
-    """Move a file to the outputs, with the folders that hold nothing else. Making and removing folders is slow."""
-    while (
-        (folder := posixpath.dirname(name))
-        and not os.path.islink(f"{workspace.inputs}/{folder}")
-        and len(os.listdir(f"{workspace.inputs}/{folder}")) == 1
-        and not os.path.lexists(f"{workspace.outputs}/{folder}")
-    ):
+def _with_its_own_folders(name: str, workspace: Workspace) -> str:
+    """Find the outermost folder that holds only this file. To move that is quicker than to make and remove folders."""
+    folders = list(accumulate(name.split("/")[:-1], posixpath.join))
+    if any(folder.endswith(".") or os.path.islink(f"{workspace.inputs}/{folder}") for folder in folders):
+        return name
+    for folder in reversed(folders):
+        if len(os.listdir(f"{workspace.inputs}/{folder}")) > 1 or os.path.lexists(f"{workspace.outputs}/{folder}"):
+            break
         name = folder
-    os.makedirs(f"{workspace.outputs}/{folder}", exist_ok=True)
-    os.rename(f"{workspace.inputs}/{name}", f"{workspace.outputs}/{name}")
+    return name
 
 
 def _keep_the_rest(spec: CommandSpec, workspace: Workspace, finished: Finished) -> None:

@@ -16,7 +16,7 @@ from farm.store.blob_cache import BlobCache
 from farm.store.folder import FolderStore
 from farm.store.s3 import S3Store
 from farm.worker import lease, step
-from tasks.core.files import hash_bytes
+from tasks.core.files import CHUNK, hash_bytes
 from tasks.core.log import CappedLog
 from tasks.core.process import run_tool
 from tasks.errors import Interrupted, Unreachable
@@ -137,13 +137,12 @@ def test_a_lease_is_renewed_for_a_tool_but_not_for_a_hang(tmp_path, monkeypatch)
     assert "outside any tool" in str(given_back[0]) and time.monotonic() - hung_at > 0.5
 
 
-def test_hashing_outputs_puts_the_deadline_off(tmp_path, monkeypatch):
+def test_each_piece_of_an_output_that_is_hashed_puts_the_deadline_off(tmp_path, monkeypatch):
     (outputs := tmp_path / "out").mkdir()
-    (tmp_path / "input").write_bytes(DATA)
-    for name in "abc":
-        os.link(tmp_path / "input", outputs / name)
-    store, deadlines = FolderStore(tmp_path / "store"), set()
+    (tmp_path / "input").write_bytes(data := bytes(3 * CHUNK))
+    os.link(tmp_path / "input", outputs / "linked")
+    store, answers = FolderStore(tmp_path / "store"), []
     store.write_marker(b"{}")
-    monkeypatch.setattr(step, "hash_file", lambda _: deadlines.add(deadline._this.operation.deadline) or DIGEST)
-    assert deadline.within_deadline(store, lambda: step.store_outputs(outputs, store)) == dict.fromkeys("abc", DIGEST)
-    assert len(deadlines) == 3
+    monkeypatch.setattr(step, "answered", lambda: answers.append(None))
+    assert step.store_outputs(outputs, store) == {"linked": hash_bytes(data)}
+    assert len(answers) == 3

@@ -35,3 +35,10 @@ def test_the_outputs_are_those_that_were_asked_for(desk, outputs, first, kept, k
     assert {name: desk.read(reference).decode() for name, reference in ran.outputs.items()} == expected
     assert (ran.workspace.inputs / "src/k.c").exists()
     assert ran.workspace.cacheable and desk.holds(ran)
+
+
+def test_a_folder_behind_a_link_stays(desk):
+    command = Command(tool="sh", args=("-c", "mv link real; ln -s real link; echo >link/b/x"))
+    spec = CommandSpec(command=command, outputs=["link/b/x"])
+    ran = desk.run_one(Step(name="s", stage="command", spec=spec.model_dump()), {})
+    assert list(ran.outputs) == ["link/b/x"] and (ran.workspace.inputs / "real/b").is_dir()
