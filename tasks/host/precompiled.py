@@ -69,7 +69,7 @@ def shortcut(folder: str, compiler: list[str], flags: list[str], text: bytes) ->
         os.makedirs(folder, exist_ok=True)
     has_torch = index.OF_TORCH.search(headers)
     if has_torch:
-        own = b"".join(piece.text for piece in pieces[count:] if piece.origin == "user" or _is_torchs(piece))
+        own = b"".join(piece.text for piece in pieces[count:] if _may_use_torch(piece))
         headers = unnamed.without_unnamed(headers, _index(folder, headers), own)
     header, is_ready = None, False
     with contextlib.suppress(OSError):
@@ -89,8 +89,10 @@ def shortcut(folder: str, compiler: list[str], flags: list[str], text: bytes) ->
     return Shortcut(text, header, counts_at_end=not is_heavy)
 
 
-def _is_torchs(piece: Piece) -> bool:
-    return piece.origin == "system" and b"/torch" in piece.path
+def _may_use_torch(piece: Piece) -> bool:
+    if piece.origin == "system":
+        return b"/torch" in piece.path or not index.CALLS_NOTHING_ELSE.search(piece.path)
+    return bool(piece.origin == "user")
 
 
 def _leading_headers(pieces: list[Piece]) -> int:

@@ -16,7 +16,8 @@ Subject = namedtuple("Subject", "name sort owner about", defaults=("other", None
 """`sort` is class, enum, function, alias or other.
 
 `owner` is the class or namespace before a name, or the template that is specialised. An operator and a
-specialisation have no `name`. They are `about` the types among some words, and apply only where one of those does."""
+specialisation have no `name`. They, and a function outside a class, are `about` the types among some words, and apply
+only where one of those does."""
 
 _NOT_CODE = re.compile(LITERAL + rb"|\n#.*")
 _MARK = re.compile(rb"[{};]")
@@ -55,8 +56,8 @@ _SPECIFIERS = re.compile(rb"(?:\s|template|explicit|constexpr|inline)*")
 _CHANGED_OPERAND = re.compile(rb"[^(]*\(\s*(?!const\b|std::)(?:\w+::)*(\w+)\s*&(?!&)")
 _MEMBER_OF_A_TYPE = re.compile(rb"\b([A-Z]\w*)::\w+")
 _TEMPLATE_PARAMETER = re.compile(rb"\b(?:class|typename)\W+(\w+)\s*[,>=]")
-_PARAMETER_NAME = re.compile(rb"(?<=[\w>&*])[&*\s]+\w+(?=\s*[,)])")
-_UNSCOPED = re.compile(rb"\b([A-Za-z_]\w*)\b(?!\s*::)")
+_PARAMETER_NAME = re.compile(rb"(?<=[\w>&*])[&*\s]+\w+(?=\s*[,)=])")
+_UNSCOPED = re.compile(rb"(?<!\bstd::)\b([A-Za-z_]\w*)\b(?!\s*::)")
 
 
 def code_of(text: bytes) -> bytes:
@@ -110,6 +111,11 @@ def method_name(member: Declaration) -> bytes | None:
     return name if name and not name.startswith(b"~") and not _SPECIFIERS.fullmatch(before) else None
 
 
+def function_name(heading: bytes) -> bytes | None:
+    function = _FUNCTION.match(_plain(heading))
+    return function[3] if function else None
+
+
 def subject_of(declaration: Declaration) -> Subject | None:
     """Say what a declaration declares. None if that is unclear, or if it may do something without being named."""
     _, _, heading, body, scope = declaration
@@ -142,7 +148,10 @@ def subject_of(declaration: Declaration) -> Subject | None:
     if not before.strip() or (body == b";" and not is_exported and (b"?" in scope or _MAY_BE_A_VARIABLE.match(plain))):
         return None
     # A constant such as `constexpr Symbol add(1);` has the same form.
-    return Subject(name, "other" if body == b";" and b"constexpr" in before else "function")
+    if body == b";" and b"constexpr" in before:
+        return Subject(name)
+    parameters = _DECORATION.sub(b" ", heading).partition(b"(")[2].partition(b")")[0] + b")"
+    return Subject(name, "function", about=_types_in(_PARAMETER_NAME.sub(b"", parameters), heading))
 
 
 def template_parameters(heading: bytes) -> set[bytes]:

@@ -1,7 +1,7 @@
 """Finds which declarations in torch's headers keep which, so that unnamed.py can leave the others out.
 
 Code can use only what is declared before it, unless it is a template. Beside the forms in names.py, a type that is kept
-gives the name `name;`, and a definition of it `name{`. The empty name is always used.
+gives the name `name;` and its `namespace::`, and a definition of it `name{`. The empty name is always used.
 """
 
 from __future__ import annotations
@@ -9,19 +9,20 @@ from __future__ import annotations
 import re
 from bisect import bisect
 from collections import namedtuple
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from .declarations import (
     Declaration,
     Subject,
     code_of,
     declarations,
+    function_name,
     members,
     method_name,
     subject_of,
     template_parameters,
 )
-from .names import NAMESPACES, WORD, names_inside, names_outside, wholly
+from .names import NAMESPACES, OPENS_TORCH, WORD, names_inside, names_outside, wholly
 
 Index = namedtuple("Index", "spans uses rules unscoped")
 """The declarations that may go, by number.
@@ -34,21 +35,24 @@ Rule = namedtuple("Rule", "name since needs", defaults=(0, b""))
 """A use of `name` after the place `since` keeps a declaration, once `needs` is used too."""
 
 OF_TORCH = re.compile(rb"/torch/include/(?:ATen|c10|torch)/")
+CALLS_NOTHING_ELSE = re.compile(
+    rb"\A/usr/(?:include|[\w-]+-linux-gnu|lib\w*/(?:gcc|clang|llvm)[\w-]*)/"
+    rb"|/include/(?:c\+\+|pybind11|python3[\w.]*|farm_host)/"
+)
 
 _FILE = re.compile(rb'\n# \d+ "(.*)"')
 _DECLARED = re.compile(
     rb"\b(?!(?:return|else|throw|case|new|delete|do|and|or|not|template)\b)(\w+[&*>]*) [a-z_]\w*(?=\()"
 )
 _VIRTUAL = re.compile(rb"virtual\b(?:[^;{(]|\(\(.*?\)\))*?(\w+)\s*\((?!\()")
-_FUNCTION_NAME = re.compile(rb"(?:[^(]|\(\(.*?\)\))*?\b(\w+)\s*\((?!\()")
 _QUALIFIER = re.compile(rb"(\w+)(?:<[^<>()]*>)?::")
 _ENUMERATOR = re.compile(rb"[{,]\s*(\w+)")
 _SCOPED = re.compile(rb"\b(\w+)::(\w+)")
 _SPECIALISES = re.compile(rb"\s*template\s*<>")
+_IS_GENERIC = re.compile(rb"template\b(?!\s*<>)")
 _TRAIT = re.compile(rb"::(?:type|value)\b(?!\s*\()")
 _ONLY_NAMESPACES = re.compile(rb"\s*(?:using\s+)?namespace\b")
-_ALIASED = re.compile(rb"=\s*(?:\w*::)*?(\w+)(?:<|::\w+<|\s*\Z)")
-_CALLS_NOTHING_ELSE = re.compile(rb"\A/usr/|/include/(?:c\+\+|pybind11|python3[\w.]*|farm_host)/")
+_ALIASED = re.compile(rb"=\s*(?!:*std::)(?:\w*::)*?(\w+)(?:<|::\w+<|\s*\Z)")
 
 
 def index_of(text: bytes) -> Index:
@@ -60,13 +64,15 @@ def index_of(text: bytes) -> Index:
         path = files[bisect(files, (one.end,)) - 1][1]
         if OF_TORCH.search(path):
             torchs.append((one, subject_of(one)))
-        elif not _CALLS_NOTHING_ELSE.search(path):
+        elif not CALLS_NOTHING_ELSE.search(path):
             others.append(one.heading + one.body)
     indexer = _Indexer(code, torchs)
     for one, subject in torchs:
         if not _ONLY_NAMESPACES.match(one.heading):
             indexer.add(one, subject)
     indexer.note((len(text), len(text)), [Rule(b"")], wholly(names_inside(b" ".join(others))))
+    if any(map(OPENS_TORCH.search, others)):
+        indexer.index.unscoped.update(indexer.index.rules)
     for rules in indexer.index.rules.values():
         rules.sort()
     return indexer.index
@@ -79,11 +85,11 @@ class _Indexer:
         self._homes = {(one.scope, subject.name) for one, subject in named if subject.sort in ("class", "enum")}
         self._types = {name for _, name in self._homes}
         self._enums = self._types - {subject.name for _, subject in named if subject.sort != "enum"}
-        self._aliased = {
-            subject.name: self._types.intersection(_ALIASED.findall(one.heading.rpartition(b"using")[2]))
-            for one, subject in named
-            if subject.sort == "alias"
-        }
+        self._aliased: dict[bytes, set[bytes]] = {}
+        for one, subject in named:
+            if subject.sort == "alias":
+                meant = self._meant(_ALIASED.findall(one.heading.rpartition(b"using")[2]))
+                self._aliased.setdefault(subject.name, set()).update(meant)
         self._type_names = self._types.union(self._aliased)
         self._virtual = set(_VIRTUAL.findall(code))
         # Where each name was first declared, and where first as something that may be defined later.
@@ -104,6 +110,8 @@ class _Indexer:
         if sort == "function" or not subject:
             self._note_promise(one)
         gives = {name + b";", name + (b"{" if is_defined else b";")} if is_type else set()
+        if sort in ("class", "enum") or re.search(rb"\benum\b", one.heading):
+            gives.add(_namespace(one))
         if sort == "class" and is_defined and _is_inside(one):
             return self._add_class(one, name, rules, gives)
         own = template_parameters(one.heading).union(_ENUMERATOR.findall(one.body) if sort == "enum" else ())
@@ -128,7 +136,12 @@ class _Indexer:
             method = method_name(member)
             if method and not (may_override and method in self._virtual):
                 methods.append((method, member))
-            elif member.body == b";" and re.search(rb"\b(?:virtual|override|friend)\b", member.heading):
+                continue
+            function = function_name(member.heading)
+            if function and function in self._virtual:
+                # A class of the same name may have a plain method of this name.
+                self._methods.setdefault((name, function), []).append(Rule(needs))
+            if member.body == b";" and re.search(rb"\b(?:virtual|override|friend)\b", member.heading):
                 signatures.append(member)
             else:
                 rest.append(member.heading + member.body)
@@ -143,7 +156,8 @@ class _Indexer:
             forms = ((b".%s", holder.start), (b"%s(", holder.start), (b".%s?", 0))
             its_rules = [Rule(form % method, since, needs) for form, since in forms]
             its_rules += [Rule(method, holder.start, needs)] * (b"static" in member.heading)
-            self._methods.setdefault((name, method), its_rules)
+            known = self._methods.setdefault((name, method), [])
+            known += (rule for rule in its_rules if rule not in known)
             heading, its_own = _less_name(member.heading, method), own | template_parameters(member.heading)
             result, _, parameters = heading.partition(b"(") if member.body == b";" else (heading, b"", b"")
             uses = self._uses(holder, result + member.body, its_own)
@@ -158,16 +172,22 @@ class _Indexer:
             self.note((one.end, one.end), [rule], complete)
 
     def _note_promise(self, one: Declaration) -> None:
-        function = _FUNCTION_NAME.match(one.heading) if one.body == b";" else None
+        function = function_name(one.heading) if one.body == b";" else None
         if function:
-            self._promised.setdefault((one.scope, function[1]), one.start)
+            self._promised.setdefault((one.scope, function), one.start)
 
     def _completed(self, names: Iterable[bytes]) -> set[bytes]:
         return {name + b"!" for name in self._type_names.intersection(names)}
 
+    def _meant(self, words: Collection[bytes]) -> set[bytes]:
+        """Find the classes and enums that some words name, directly or by an alias."""
+        return self._types.intersection(words).union(*(self._aliased.get(word, ()) for word in words))
+
     def _rules(self, one: Declaration, subject: Subject) -> list[Rule]:
         name, sort, owner, about = subject
-        about = self._types.intersection(about) or {each for word in about for each in self._aliased.get(word, ())}
+        about = self._meant(about)
+        if sort != "function" and (one.scope, owner) not in self._homes:
+            owner = None  # `std::hash` is not `c10::hash`.
         if (owner, name) in self._methods:
             return list(self._methods[owner, name])
         if owner and owner not in self._types and sort == "function":
@@ -180,21 +200,25 @@ class _Indexer:
             return [Rule(each + b"{", 0, owner + b";" if owner in self._types else b"") for each in about]
         since = 0 if owner else self._first.setdefault((one.scope, name), one.start)
         if sort == "function":
-            return self._function_rules(one, name, since if owner or _SPECIALISES.match(one.heading) else None)
+            is_known = owner or _SPECIALISES.match(one.heading)
+            return self._function_rules(one, name, about, since if is_known else None)
         if sort == "class" and one.body != b";":
             return [Rule(name, one.start), Rule(name + b"!", since)]
+        if sort == "alias" and b"=" not in one.heading:
+            # `using other::name;` may bring in functions.
+            return [Rule(name, one.start), Rule(name + b"?!", 0, _namespace(one))]
         return [Rule(name, one.start if sort in ("class", "alias") else since)]
 
-    def _function_rules(self, one: Declaration, name: bytes, since: int | None) -> list[Rule]:
+    def _function_rules(self, one: Declaration, name: bytes, about: set[bytes], since: int | None) -> list[Rule]:
         """`since` is given for what earlier code is known to use, as it does a specialisation."""
         taken = self._type_names.intersection(WORD.findall(one.heading.partition(b"(")[2]))
-        rules = [Rule(name + b"(", one.start)]
+        rules = [Rule(name + b"(", one.start), Rule(name + b"?!", 0, _namespace(one))]
         rules += (Rule(name + b"?", 0, each + b"{") for each in taken if (one.scope, each) in self._homes)
         if since is None and one.body != b";":
             since = self._promised.get((one.scope, name))
         if since is not None:
             # Had this same overload been declared before, so would the classes that it takes.
-            rules += (Rule(name + b"(", since, needs) for needs in [each + b";" for each in taken] or [b""])
+            rules += (Rule(name + b"(", since, needs) for needs in [each + b";" for each in about] or [b""])
         return rules
 
     def _uses(self, one: Declaration, code: bytes, own: set[bytes], *, complete: bool = True) -> set[bytes]:
@@ -204,13 +228,17 @@ class _Indexer:
         is_guest = one.scope[:1] in ((b"std",), (b"pybind11",))
         names = names_outside(code, self.index.unscoped) if is_guest else names_inside(code)
         names -= {name for name in own if b"::" + name not in code}
-        if b"template" not in one.heading and b"template" not in code:
+        if not _IS_GENERIC.search(one.heading + code):
             names = {name for name in names if not name.endswith(b"?")}
         return names | self._completed(names) if complete else names
 
 
 def _is_inside(one: Declaration) -> bool:
     return bool(one.scope) and one.scope[0] in NAMESPACES
+
+
+def _namespace(one: Declaration) -> bytes:
+    return b"".join(name + b"::" for name in one.scope)
 
 
 def _less_name(heading: bytes, name: bytes) -> bytes:

@@ -9,6 +9,8 @@ A name is held in a form that says how it is used:
 | `.name` | a member                                                                         |
 | `name?` | a function that may be found through its arguments, wherever that is declared    |
 | `name!` | any of those, with all the classes that it involves complete, not only declared  |
+
+A source's own names all take `!`. So its `name?!` keeps every overload that arguments might find, whatever they take.
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from collections.abc import Collection
 NAMESPACES = (b"at", b"c10", b"caffe2", b"torch")
 WORD = re.compile(rb"[A-Za-z_]\w*")
 
-_OPENS_TORCH = re.compile(rb"\bnamespace\b[^;{]*\b(?:%s)\b" % b"|".join(NAMESPACES))
+OPENS_TORCH = re.compile(rb"\bnamespace\b[^;{]*\b(?:%s)\b" % b"|".join(NAMESPACES))
 _IN_TORCH = re.compile(rb"\b(?:%s)((?:\s*::\s*(?:template\s+)?\w+)+)" % b"|".join(NAMESPACES))
 _NAME = re.compile(rb"(?:(\.|->|\bstd::|::|(?:[^\w\s>&*]|\breturn)\s*&)\s*(?:template\s+)?)?\b([A-Za-z_]\w*)(\s*[(<]|)")
 
@@ -47,7 +49,7 @@ def names_outside(code: bytes, unscoped: Collection[bytes]) -> set[bytes]:
     """
     found = set(_NAME.findall(code))
     every = {form for _, name, _ in found for form in (name, name + b"(", b"." + name)}
-    if _OPENS_TORCH.search(code):
+    if OPENS_TORCH.search(code):
         return every
     names = {name for name in every if name in unscoped}
     for qualified in set(_IN_TORCH.findall(code)):
@@ -56,8 +58,9 @@ def names_outside(code: bytes, unscoped: Collection[bytes]) -> set[bytes]:
         # After any other `::` it is a member, perhaps of a tensor under another name.
         if before in (b".", b"->", b"::"):
             names.update((b"." + name, b"." + name + b"?"))
-        elif after:
-            names.add(name + b"?")
+        elif after and before != b"std::":
+            # In a class of the source's, it may be an inherited method.
+            names.update((name + b"?", b"." + name))
     return names
 
 

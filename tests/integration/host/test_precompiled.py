@@ -216,3 +216,87 @@ def test_a_class_keeps_what_can_be_called_unnamed_and_is_defined_only_where_that
     left = without_unnamed(text, index_of(text), source.encode())
     assert {part.partition(b'"')[0].decode() for part in left.split(b'"@')[1:]} == set(expected.split())
     assert (b"private:" in left and b"public:" in left) == ("field" in expected)
+
+
+RIVALS = """\
+#pragma once
+#include <functional>
+#include <set>
+namespace c10 {
+template <class T> struct hash {};
+struct set {};
+struct index {};
+enum class Kind { one };
+template <class T> struct View { View(const T&) {} };
+using Sizes = View<int>;
+inline int count(Sizes) { return 1; }
+namespace inner { inline int width(Kind) { return 1; } }
+using inner::width;
+inline int scale(int) { return 1; }
+struct Tensor { int bytes() const { return 1; } };
+int named(int);
+[[deprecated("old")]] int marked();
+inline int call_named() { return named(0); }
+inline int call_marked() { return marked(); }
+inline int named(int index) { return 1; }
+inline int marked() { return 1; }
+namespace first { struct Node { int run(); }; }
+struct Node { virtual int run(); };
+inline int Node::run() { return 1; }
+template <class T> struct Is { static const int value = 0; };
+template <class T> struct Is<std::set<T>> { static const int value = 1; };
+}
+namespace std { template <> struct hash<c10::Kind> { size_t operator()(c10::Kind) const { return 1; } }; }
+"""
+FALLBACKS = """
+template <class T> int count(T) { return 0; }
+template <class T> int width(T) { return 0; }
+inline int scale(long) { return 0; }
+inline int bytes() { return 0; }
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "int f() { return std::hash<c10::Kind>()(c10::Kind::one); }",
+        "int f() { return count(c10::Sizes(1)); }",
+        "int f() { return width(c10::Kind::one); }",
+        "struct Own : c10::Tensor { int own() { return bytes(); } }; int f() { return Own().own(); }",
+        "int f() { return c10::Is<std::set<int>>::value; }",
+        "int f() { return c10::call_named(); }",
+        "int f() { return c10::call_marked(); }",
+        "int f() { return !!new c10::Node; }",
+    ],
+)
+def test_nothing_else_takes_the_place_of_what_is_left_out(library, source):
+    write(library.header, RIVALS)
+    assert_torchs_is_chosen(library, FALLBACKS + source)
+
+
+def test_a_leading_header_may_open_a_namespace_of_torch_for_the_source(library):
+    other = write(library.folder / "other.h", "using namespace c10;\n")
+    write(library.header, f'{RIVALS}#include "{other}"\n')
+    assert_torchs_is_chosen(library, FALLBACKS + "int f() { return scale(1); }")
+
+
+def test_a_later_system_header_may_use_torch(library):
+    other = write(library.folder / "other.h", '#pragma GCC system_header\n#include "code.h"\n')
+    write(library.folder / "code.h", "using namespace c10;\nint f() { return scale(1); }\n")
+    write(library.header, RIVALS)
+    assert_torchs_is_chosen(library, f'{FALLBACKS}#include "{other}"')
+
+
+def assert_torchs_is_chosen(library, source):
+    """Run `f`, which gives 1 if it reaches what torch declares. With -Werror nothing is left out."""
+    for flags in (["-Werror"], []):
+        code, _ = library.build(f"#include <ATen/heavy.h>\n{source}\nint main() {{ return f(); }}\n", ["-w", *flags])
+        subprocess.run(["g++", "-x", "assembler", "-", "-lstdc++", "-o", "program"], input=code, check=True)
+        assert subprocess.run(["./program"]).returncode == 1
+
+
+@pytest.mark.parametrize(("path", "is_read"), [("/usr/src/app/ops.h", True), ("/usr/include/stdlib.h", False)])
+def test_only_the_systems_own_headers_are_taken_to_call_nothing_of_torch(path, is_read):
+    text = DECLARATIONS.replace(b"/*", b'"@').replace(b"*/", b'"')
+    text += b'# 1 "%s"\nint own() { return c10::sum({}); }\n' % path.encode()
+    assert (b"@sum" in without_unnamed(text, index_of(text), b"")) == is_read
