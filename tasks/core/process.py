@@ -73,7 +73,8 @@ def run_tool(
     marking = process_tree.marking(mark) if mark else contextlib.nullcontext()
     mark = mark or secrets.token_hex(8)
     output = CappedLog()
-    _tell_guardian("")
+    # Told before the start too, or a worker that is killed just after it would leave the tool running.
+    _tell_guardian(mark)
     try:
         with _starting, marking:
             process = subprocess.Popen(
@@ -98,7 +99,7 @@ def run_tool(
 
     with process:
         try:
-            _tell_guardian(f"{process.pid} {mark}")
+            _tell_guardian(f"{mark} {process.pid}")
             left_processes = _watch(process, os.path.basename(name or argv[0]), take, timeout, stop, channel)
         except BaseException:
             process_tree.kill_tree(process.pid, mark)

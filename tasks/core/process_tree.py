@@ -137,13 +137,17 @@ def _members(leader: int | None, mark: str) -> set[int]:
 def _guard() -> None:
     """Kill the running tool if the worker dies.
 
-    Each line names the running tool, or none. The end of input means that the worker is gone.
+    Each line has the tool's mark, with its process id once it has started, or is empty when no tool runs.
+    The end of input means that the worker is gone.
     """
     running: list[str] = []
     for line in sys.stdin:
         running = line.split()
-    if running:
-        kill_tree(int(running[0]), running[1])
+    match running:
+        case [mark]:
+            _kill_members(None, mark)
+        case [mark, leader]:
+            kill_tree(int(leader), mark)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,15 @@ from tests.support.farm import is_alive, until
 
 DAEMON = "(env -i setsid sh -c 'echo $$ >{0}.new; mv {0}.new {0}; cd /; exec sleep 300' </dev/null >/dev/null 2>&1 &)"
 STARTED = "; until [ -e {0} ]; do sleep 0.01; done"
+STALL_AFTER_START = """
+import subprocess, time
+class Stalling(subprocess.Popen):
+    def __init__(self, argv, **options):
+        super().__init__(argv, **options)
+        if argv[0] == "sh":
+            time.sleep(300)
+subprocess.Popen = Stalling
+"""
 GROUP = 61000
 
 
@@ -59,11 +68,13 @@ def test_a_daemon_ends_with_its_tool_and_no_other_process_does(tmp_path):
         assert bystander.poll() is None
 
 
-def test_a_daemon_ends_when_its_worker_is_killed(tmp_path):
+@pytest.mark.parametrize("stall", ["", STALL_AFTER_START], ids=["while it watches", "as the tool starts"])
+def test_a_daemon_ends_when_its_worker_is_killed(tmp_path, stall):
     script = (DAEMON + STARTED).format(pid := tmp_path / "pid") + "; sleep 300"
     program = f"""
 import os, pathlib, types
 from tasks.core.workspace import Workspace
+{stall}
 toolchain = types.SimpleNamespace(env=dict(PATH=os.defpath))
 Workspace(pathlib.Path({str(tmp_path)!r}), toolchain).run(["sh", "-c", {script!r}])
 """
