@@ -136,13 +136,16 @@ class FarmCommand:
         pids = self.bin / "pids"
         return [int(pid) for pid in pids.read_text().split()] if pids.exists() else []
 
-    def processes(self):
-        """Everything still alive that this command started, found by its folder or its environment."""
+    def processes(self, where=lambda _: True):
+        """Everything still alive that this command started, found by its folder or its environment.
+
+        Ask about a process in `where`, since it may have ended by the time that this returns.
+        """
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 mine = process.environ().get(OWNER) == str(self.cwd) or process.cwd().startswith(f"{self.home}")
-                if mine and process.pid != os.getpid() and is_alive(process.pid):
+                if mine and process.pid != os.getpid() and is_alive(process.pid) and where(process):
                     found.append(process)
         return found
 

@@ -40,7 +40,7 @@ def test_a_slower_kernel_and_a_failure_are_found_in_a_dirty_checkout(fleet, tmp_
 
     repository.commit({"check/check.sh": "sleep 600"})
     waiting = farm.start("bisect", "farm.toml", "--case", "right", "--good", good, "--json", cwd=repository.top)
-    until(lambda: any("sleep" in process.name() for process in farm.processes()))
+    until(lambda: farm.processes(lambda process: "sleep" in process.name()))
     waiting.send_signal(signal.SIGINT)
     assert farm.finish(waiting, expect=1).json["status"] == "inconclusive"
     assert fleet.ledger.batches(1)[0].status == "cancelled"

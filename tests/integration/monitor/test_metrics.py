@@ -70,7 +70,7 @@ def test_it_starts_without_the_broker_and_follows_it_up_and_down(farm):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_it_holds_the_local_farm_and_leaves_nothing_behind(farm, stop):
     monitor = Monitor(farm)
-    (server,) = [process for process in farm.processes() if process.name().endswith("-server")]
+    (server,) = farm.processes(lambda process: process.name().endswith("-server"))
     farm("status", expect=0)
     assert server.is_running()
     server.kill()
